@@ -1,0 +1,79 @@
+package dev.ratelimit;
+
+import static dev.ratelimit.Saturating.NEVER;
+
+/**
+ * The token bucket and Guava's SmoothBursty, as the generic cell rate algorithm. The whole state is one word: the tick
+ * at which the bucket is full again. What lies between now and then is in use, and what exceeds the capacity is debt.
+ *
+ * <pre>
+ *   now                                  full
+ *    |------- debt -------|-- capacity --|
+ * </pre>
+ *
+ * The two differ in one thing. A token bucket's call waits until its own cost fits too, while a smooth bursty one waits
+ * only for earlier debt.
+ */
+final class Bucket extends State {
+    Bucket(Pace pace, long fullTicks) {
+        super(pace, fullTicks);
+    }
+
+    @Override
+    long startTicks(long fullTicks, long fromTicks, long costTicks) {
+        long neededTicks = paysFirst() ? Saturating.add(fullTicks, costTicks) : fullTicks;
+        return neededTicks == NEVER ? NEVER : Math.max(fromTicks, neededTicks - pace.capacityTicks);
+    }
+
+    @Override
+    long spareTicks(long fullTicks, long atTicks) {
+        return pace.capacityTicks - Math.max(0, fullTicks - atTicks) + (paysFirst() ? 0 : pace.permitTicks);
+    }
+
+    @Override
+    long restedTicks(long fullTicks) {
+        return fullTicks;
+    }
+
+    @Override
+    long restedTicksAfter(long fullTicks, long startTicks, long costTicks) {
+        return Saturating.add(Math.max(fullTicks, startTicks), costTicks);
+    }
+
+    @Override
+    boolean charge(long fullTicks, long nowTicks, long startTicks, long costTicks) {
+        return swap(fullTicks, restedTicksAfter(fullTicks, startTicks, costTicks));
+    }
+
+    @Override
+    boolean refund(long fullTicks, long fromTicks, Decision grant, long refundTicks) {
+        // Sleepers keep their times, so a refund would let a newcomer start beside them.
+        boolean othersMayWait = fullTicks - fromTicks > pace.capacityTicks && fullTicks != grant.restedTicks;
+        if (othersMayWait || fullTicks == NEVER) {
+            return true;
+        }
+        // What has refilled since would have spilled over had the grant been smaller, and may be spent already.
+        long unrefilledTicks = pace.costTicks(grant.permits()) - (fromTicks - grant.startTicks());
+        return unrefilledTicks <= 0 || swap(fullTicks, Math.max(0, fullTicks - Math.min(refundTicks, unrefilledTicks)));
+    }
+
+    @Override
+    State carriedTo(Pace next, long fullTicks, long nowTicks, long nextNowTicks) {
+        long usedTicks = Math.max(0, fullTicks - nowTicks);
+        long heldTicks = Math.min(usedTicks, pace.capacityTicks);
+        long nextHeldTicks = paysFirst()
+                ? Math.min(next.capacityTicks, Saturating.scale(heldTicks, next.permitTicks, pace.permitTicks))
+                : Saturating.scale(heldTicks, next.capacityTicks, pace.capacityTicks);
+        long nextDebtTicks = Saturating.scale(usedTicks - heldTicks, next.permitTicks, pace.permitTicks);
+        return new Bucket(next, Saturating.add(nextNowTicks, Saturating.add(nextHeldTicks, nextDebtTicks)));
+    }
+
+    @Override
+    boolean isStill(long fullTicks) {
+        return true;
+    }
+
+    private boolean paysFirst() {
+        return pace.maxPermits != Long.MAX_VALUE;
+    }
+}

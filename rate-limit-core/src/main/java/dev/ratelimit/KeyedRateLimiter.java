@@ -1,0 +1,79 @@
+package dev.ratelimit;
+
+import static java.util.Objects.requireNonNull;
+
+/**
+ * One limit, with an allowance for each key.
+ *
+ * <p>An unseen key is a rested one, so rested keys are dropped unnoticed. No other key ever is, since that would hand a
+ * throttled client a new allowance: at {@link Builder#maxKeys} a new key is refused instead.
+ *
+ * @param <K> the key, which needs a stable {@code equals} and {@code hashCode}
+ */
+public final class KeyedRateLimiter<K> {
+    private final MemoryStore store;
+    private final TimeSource timeSource;
+
+    private KeyedRateLimiter(Builder builder) {
+        this.store = new MemoryStore(builder.limit, builder.maxKeys, builder.timeSource);
+        this.timeSource = builder.timeSource;
+    }
+
+    /** Starts building a limiter that gives each key this limit. */
+    public static Builder builder(RateLimit limit) {
+        return new Builder(limit);
+    }
+
+    /** The limiter of one key. It is cheap to get and safe to keep for ever. */
+    public RateLimiter forKey(K key) {
+        return new MemoryLimiter(store, requireNonNull(key, "key"), timeSource);
+    }
+
+    /** The limit now in force. */
+    public RateLimit limit() {
+        return store.limit();
+    }
+
+    /** Changes the limit of all keys, as {@link ConfigurableRateLimiter#setLimit} does. It visits each key held. */
+    public void setLimit(RateLimit limit) {
+        store.setLimit(limit);
+    }
+
+    /** How many keys are held, including rested ones that have not been dropped yet. */
+    public long keyCount() {
+        return store.keyCount();
+    }
+
+    /** Forgets the usage of all keys. */
+    public void resetAll() {
+        store.resetAll();
+    }
+
+    /** The settings of a {@link KeyedRateLimiter}. */
+    public static final class Builder {
+        private final RateLimit limit;
+        private long maxKeys = RateLimitStore.defaultMaxKeys();
+        private TimeSource timeSource = TimeSource.system();
+
+        private Builder(RateLimit limit) {
+            this.limit = limit;
+        }
+
+        /** The most keys to hold. The default is one for each KiB of the JVM's maximum heap. */
+        public Builder maxKeys(long maxKeys) {
+            this.maxKeys = maxKeys;
+            return this;
+        }
+
+        /** The clock to read and wait on. */
+        public Builder timeSource(TimeSource timeSource) {
+            this.timeSource = timeSource;
+            return this;
+        }
+
+        /** Makes the limiter. */
+        public <K> KeyedRateLimiter<K> build() {
+            return new KeyedRateLimiter<>(this);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+package dev.ratelimit;
+
+import static dev.ratelimit.Saturating.NEVER;
+
+/**
+ * A limit in whole numbers: the ticks that a permit costs, and a clock that counts ticks.
+ *
+ * <p>At 3 a second a permit takes 333,333,333⅓ ns, and any whole number of nanoseconds drifts. So the cost is rounded
+ * up to 333,333,334 ticks and the clock runs faster by just that ratio. A second is then exactly three permits, a tick
+ * is at most a nanosecond, and the algorithms need only add and compare longs. A sliding window counts permits and time
+ * apart, so there a permit is one tick and so is a nanosecond.
+ *
+ * <p>Nanoseconds here count from the creation of the store.
+ */
+final class Pace {
+    /** The most that a capacity or the clock may reach, which leaves the rest of a long for debt. */
+    private static final long ROOM_TICKS = 1L << 61;
+
+    final RateLimit limit;
+
+    /** Zero if the limit is infinite. */
+    final long permitTicks;
+
+    /** The burst, the window's permits, or the warm-up period. */
+    final long capacityTicks;
+
+    /** The largest call that can ever pass. */
+    final long maxPermits;
+
+    final long pausedUntilNanos;
+
+    private final TickRate tickRate;
+    private final long maxCountablePermits;
+    private final long originNanos;
+    private final long renewAtNanos;
+
+    private Pace(RateLimit limit, long permitTicks, TickRate tickRate, long originNanos, long pausedUntilNanos) {
+        this.limit = limit;
+        this.permitTicks = permitTicks;
+        this.tickRate = tickRate;
+        this.originNanos = originNanos;
+        this.pausedUntilNanos = pausedUntilNanos;
+        this.renewAtNanos = Saturating.add(originNanos, tickRate.nanosFor(ROOM_TICKS));
+        this.maxCountablePermits = NEVER / Math.max(1, permitTicks);
+        this.maxPermits = switch (limit.algorithm()) {
+            case TOKEN_BUCKET, SLIDING_WINDOW -> limit.burst();
+            case SMOOTH_BURSTY, SMOOTH_WARMING_UP -> Long.MAX_VALUE;
+        };
+        if (limit.algorithm() == Algorithm.SMOOTH_WARMING_UP) {
+            this.capacityTicks = Math.min(ROOM_TICKS, tickRate.ticksIn(Saturating.toNanos(limit.warmup())));
+        } else if (limit.savesOneSecond()) {
+            this.capacityTicks = tickRate.ticksIn(Rate.NANOS_PER_SECOND);
+        } else {
+            this.capacityTicks = limit.burst() * permitTicks;
+        }
+    }
+
+    static Pace of(RateLimit limit) {
+        Rate rate = limit.rate();
+        if (rate.isUnlimited() || limit.algorithm() == Algorithm.SLIDING_WINDOW) {
+            return new Pace(limit, rate.isUnlimited() ? 0 : 1, TickRate.ONE_PER_NANO, 0, 0);
+        }
+        long intervalNanos = (rate.periodNanos() - 1) / rate.permits() + 1;
+        // Only a bucket that takes over 70 years to fill gets ticks that are longer than a nanosecond.
+        long permitTicks = Math.min(intervalNanos, ROOM_TICKS / Math.max(1, limit.burst()));
+        return new Pace(limit, permitTicks, TickRate.of(permitTicks, rate), 0, 0);
+    }
+
+    /** Whether state counted in this pace can answer for {@code wanted} as it is. */
+    @SuppressWarnings("ReferenceEquality") // The usual case, and quicker than equals.
+    boolean serves(RateLimit wanted, long nowNanos) {
+        return (limit == wanted || limit.equals(wanted)) && nowNanos <= renewAtNanos;
+    }
+
+    /** This pace with a pause, and restarted from zero if its clock has run out of room. Shared if it needs neither. */
+    Pace from(long nowNanos, long pausedUntilNanos) {
+        if (nowNanos <= renewAtNanos && pausedUntilNanos <= nowNanos) {
+            return this;
+        }
+        return new Pace(
+                limit, permitTicks, tickRate, nowNanos <= renewAtNanos ? originNanos : nowNanos, pausedUntilNanos);
+    }
+
+    long costTicks(long permits) {
+        return permits > maxCountablePermits ? NEVER : permits * permitTicks;
+    }
+
+    long ticksAt(long nanos) {
+        return tickRate.ticksIn(nanos - originNanos);
+    }
+
+    /** The first nanosecond at which the clock shows {@code ticks}. */
+    long nanosAt(long ticks) {
+        return Saturating.add(originNanos, tickRate.nanosFor(ticks));
+    }
+
+    /** A tick that the clock shows no sooner than {@code nanos}, however long a tick is. */
+    long ticksNotBefore(long nanos) {
+        return Math.max(ticksAt(nanos), Saturating.add(ticksAt(nanos - 1), 1));
+    }
+}

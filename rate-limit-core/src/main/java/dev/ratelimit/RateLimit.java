@@ -1,0 +1,157 @@
+package dev.ratelimit;
+
+import java.time.Duration;
+import java.util.Locale;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * An immutable description of a limit: an {@link Algorithm}, a rate and its settings.
+ *
+ * <p>A rate that is zero, negative or NaN is an {@link IllegalArgumentException}. A rate above 10^18 a second, such as
+ * infinity, never limits.
+ */
+public final class RateLimit {
+    private static final long DEFAULT_SAVINGS = 0;
+
+    private final Algorithm algorithm;
+    private final Rate rate;
+    private final long burst;
+    private final Duration warmup;
+
+    // Made on first use, since a limit that is built for each call is mostly just compared. The race is harmless.
+    private @Nullable Pace pace;
+
+    private RateLimit(Algorithm algorithm, Rate rate, long burst, Duration warmup) {
+        this.algorithm = algorithm;
+        this.rate = rate;
+        this.burst = rate.isUnlimited() ? Long.MAX_VALUE : burst;
+        this.warmup = warmup;
+    }
+
+    /** A token bucket that holds one second of permits, rounded down, and at least one. */
+    public static RateLimit perSecond(double permitsPerSecond) {
+        Rate rate = Rate.ofPerSecond(permitsPerSecond);
+        return new RateLimit(Algorithm.TOKEN_BUCKET, rate, Math.max(1, rate.wholePermitsPerSecond()), Duration.ZERO);
+    }
+
+    /** A token bucket that holds {@code permits}, and refills from empty in one {@code period}. */
+    public static RateLimit tokenBucket(long permits, Duration period) {
+        return new RateLimit(Algorithm.TOKEN_BUCKET, Rate.of(permits, period), permits, Duration.ZERO);
+    }
+
+    /** Saves up one second of permits. A call of any size goes once earlier debt is paid: the next caller pays. */
+    public static RateLimit smoothBursty(double permitsPerSecond) {
+        return new RateLimit(
+                Algorithm.SMOOTH_BURSTY, Rate.ofPerSecond(permitsPerSecond), DEFAULT_SAVINGS, Duration.ZERO);
+    }
+
+    /** Starts at a third of the rate, reaches all of it over {@code warmup}, and cools down again when idle. */
+    public static RateLimit smoothWarmingUp(double permitsPerSecond, Duration warmup) {
+        if (warmup.isNegative()) {
+            throw new IllegalArgumentException("warmup must not be negative, but is " + warmup);
+        }
+        return new RateLimit(Algorithm.SMOOTH_WARMING_UP, Rate.ofPerSecond(permitsPerSecond), 1, warmup);
+    }
+
+    /** Never more than {@code permits} in any {@code window}. A grant stops counting when it is one window old. */
+    public static RateLimit slidingWindow(long permits, Duration window) {
+        return new RateLimit(Algorithm.SLIDING_WINDOW, Rate.of(permits, window), permits, Duration.ZERO);
+    }
+
+    /** This token bucket or smooth bursty limit, saving up {@code burst} permits. */
+    public RateLimit withBurst(long burst) {
+        if (algorithm != Algorithm.TOKEN_BUCKET && algorithm != Algorithm.SMOOTH_BURSTY) {
+            throw new IllegalArgumentException("burst applies to TOKEN_BUCKET and SMOOTH_BURSTY, not to " + algorithm);
+        }
+        if (burst < 1 || burst > Rate.MAX_PERMITS) {
+            throw new IllegalArgumentException("burst must be from 1 to 10^18, but is " + burst);
+        }
+        return new RateLimit(algorithm, rate, burst, warmup);
+    }
+
+    /** How the permits are spread over time. */
+    public Algorithm algorithm() {
+        return algorithm;
+    }
+
+    /** The long-run rate, which is infinite for a limit that never limits. */
+    public double permitsPerSecond() {
+        return rate.perSecond();
+    }
+
+    /** The permits of one {@link #period()}. A rate of 2.5 a second is 5 permits in a period of 2 seconds. */
+    public long permits() {
+        return rate.permits();
+    }
+
+    /** The window, or the time in which {@link #permits()} are earned. */
+    public Duration period() {
+        return Duration.ofNanos(rate.periodNanos());
+    }
+
+    /** The whole permits that a rested limiter holds: a bucket's size, a window's permits, or 1 when warming up. */
+    public long burst() {
+        return savesOneSecond() ? rate.wholePermitsPerSecond() : burst;
+    }
+
+    /** {@link #burst()} with its fraction: by default, smooth bursty at 2.5 a second saves up 2.5 permits. */
+    public double capacity() {
+        return savesOneSecond() ? rate.perSecond() : (double) burst;
+    }
+
+    /** The warm-up period, which is zero for the other algorithms. */
+    public Duration warmup() {
+        return warmup;
+    }
+
+    boolean savesOneSecond() {
+        return burst == DEFAULT_SAVINGS;
+    }
+
+    Rate rate() {
+        return rate;
+    }
+
+    Pace pace() {
+        Pace known = pace;
+        if (known == null) {
+            known = Pace.of(this);
+            pace = known;
+        }
+        return known;
+    }
+
+    @Override
+    public boolean equals(@Nullable Object other) {
+        return other instanceof RateLimit that
+                && algorithm == that.algorithm
+                && burst == that.burst
+                && rate.equals(that.rate)
+                && warmup.equals(that.warmup);
+    }
+
+    @Override
+    public int hashCode() {
+        return Objects.hash(algorithm, rate, burst, warmup);
+    }
+
+    /** For example {@code token bucket, 10 per 1s, burst 10}. */
+    @Override
+    public String toString() {
+        if (rate.isUnlimited()) {
+            return "unlimited";
+        }
+        String speed = permits() + " per " + readable(period());
+        return switch (algorithm) {
+            case TOKEN_BUCKET -> "token bucket, " + speed + ", burst " + burst;
+            case SMOOTH_BURSTY -> "smooth bursty, " + speed + (savesOneSecond() ? "" : ", burst " + burst);
+            case SMOOTH_WARMING_UP -> "smooth warming up, " + speed + ", warm-up " + readable(warmup);
+            case SLIDING_WINDOW -> "sliding window, " + speed;
+        };
+    }
+
+    private static String readable(Duration duration) {
+        return duration.toString().substring("PT".length()).toLowerCase(Locale.ROOT);
+    }
+}

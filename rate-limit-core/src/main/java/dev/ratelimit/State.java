@@ -1,0 +1,97 @@
+package dev.ratelimit;
+
+import java.lang.invoke.VarHandle;
+import java.util.concurrent.atomic.AtomicLongFieldUpdater;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What one key has used, with the arithmetic of its algorithm. It has no clock and never waits.
+ *
+ * <p>Callers are optimistic. They read the {@link #word()}, then the clock, work out the answer, and commit it with a
+ * compare-and-set on that word; if it has moved they start again. A refusal so writes nothing. For a bucket the word is
+ * the whole state. For the others it is a version that guards their fields, so their queries may see a half-made change:
+ * they must then return something, which {@link #isStill} discards.
+ */
+abstract sealed class State permits Bucket, WarmUp, Window {
+    /** The word while a writer holds the state, and for good once it has been dropped or replaced. */
+    static final long SEIZED = -1;
+
+    private static final AtomicLongFieldUpdater<State> WORD = AtomicLongFieldUpdater.newUpdater(State.class, "word");
+
+    final Pace pace;
+    private volatile long word;
+
+    State(Pace pace, long word) {
+        this.pace = pace;
+        WORD.lazySet(this, word);
+    }
+
+    static State rested(Pace pace) {
+        if (pace.limit.rate().isUnlimited()) {
+            return new Bucket(pace, 0);
+        }
+        return switch (pace.limit.algorithm()) {
+            case TOKEN_BUCKET, SMOOTH_BURSTY -> new Bucket(pace, 0);
+            case SMOOTH_WARMING_UP -> new WarmUp(pace, 0, pace.capacityTicks);
+            case SLIDING_WINDOW -> new Window(pace, new GrantLog());
+        };
+    }
+
+    /** The first tick, at or after {@code fromTicks}, at which a call of this cost may start. */
+    abstract long startTicks(long word, long fromTicks, long costTicks);
+
+    /** The cost of the single permits that would pass at once at that tick; negative when in debt. */
+    abstract long spareTicks(long word, long atTicks);
+
+    /** When this state becomes the same as a new one. */
+    abstract long restedTicks(long word);
+
+    /** What {@link #restedTicks} will be after a {@link #charge}. */
+    abstract long restedTicksAfter(long word, long startTicks, long costTicks);
+
+    /** Records a grant. Like every change, it returns false and does nothing if the word has moved. */
+    abstract boolean charge(long word, long nowTicks, long startTicks, long costTicks);
+
+    /** Adds to the cost of an earlier grant, which is null if it was made from state that is gone. */
+    boolean surcharge(long word, long nowTicks, @Nullable Decision grant, long extraTicks) {
+        return charge(word, nowTicks, nowTicks, extraTicks);
+    }
+
+    /** Gives back as much of a grant as the bound allows. No call can start before {@code fromTicks}. */
+    abstract boolean refund(long word, long fromTicks, Decision grant, long refundTicks);
+
+    /**
+     * This usage under another finite limit of the same algorithm. The caller has seized this state.
+     *
+     * @param nowTicks the moment of the change in this state's pace
+     * @param nextNowTicks the same moment in the next pace
+     */
+    abstract State carriedTo(Pace next, long word, long nowTicks, long nextNowTicks);
+
+    /** The identity by which a grant is known to be part of this state. */
+    Object ledger() {
+        return this;
+    }
+
+    /** Whether the queries since {@code word} was read saw one consistent state. */
+    boolean isStill(long word) {
+        VarHandle.acquireFence();
+        return this.word == word;
+    }
+
+    final long word() {
+        return word;
+    }
+
+    final boolean swap(long word, long next) {
+        return WORD.compareAndSet(this, word, next);
+    }
+
+    final boolean seize(long word) {
+        return swap(word, SEIZED);
+    }
+
+    final void release(long next) {
+        WORD.lazySet(this, next);
+    }
+}

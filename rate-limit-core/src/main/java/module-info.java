@@ -1,0 +1,6 @@
+/** The rate limiting engine. */
+module dev.ratelimit {
+    requires static transitive org.jspecify;
+
+    exports dev.ratelimit;
+}

@@ -1,0 +1,113 @@
+package dev.ratelimit;
+
+import static dev.ratelimit.RateLimit.perSecond;
+import static dev.ratelimit.RateLimit.slidingWindow;
+import static dev.ratelimit.RateLimit.smoothBursty;
+import static dev.ratelimit.RateLimit.tokenBucket;
+import static dev.ratelimit.RateLimiterTest.passing;
+import static java.time.Duration.ofHours;
+import static java.time.Duration.ofMinutes;
+import static java.time.Duration.ofSeconds;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import dev.ratelimit.Decision.Reason;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+
+class KeyedRateLimiterTest {
+    private final ManualTimeSource time = new ManualTimeSource();
+
+    static Stream<RateLimit> fiveAnHour() {
+        return Stream.of(tokenBucket(5, ofHours(1)), slidingWindow(5, ofHours(1)));
+    }
+
+    @ParameterizedTest
+    @MethodSource("fiveAnHour")
+    void aFloodOfKeysCannotEvictAThrottledOne(RateLimit limit) {
+        var limiter = keyed(limit, 1000);
+        RateLimiter a = limiter.forKey("A");
+        passing(a, 5);
+        assertThat(newKeysPassing(limiter, "first", 5000)).isEqualTo(999);
+        assertThat(a.tryAcquire().reason()).isEqualTo(Reason.EXHAUSTED);
+        assertThat(limiter.forKey("new").peek().reason()).isEqualTo(Reason.TOO_MANY_KEYS);
+        assertThat(limiter.forKey("new").tryAcquire().retryAfter()).isEmpty();
+        assertThat(limiter.forKey("new").tryAcquire(0).allowed()).isTrue();
+
+        time.advance(ofHours(1));
+        assertThat(a.tryAcquire().allowed()).isTrue();
+        assertThat(newKeysPassing(limiter, "second", 5000)).isEqualTo(999);
+        assertThat(limiter.keyCount()).isEqualTo(1000);
+    }
+
+    @Test
+    void anUnseenKeyIsARestedOne() {
+        assertThat(passing(keyed(smoothBursty(10), 1).forKey("a"), 20)).isEqualTo(11);
+    }
+
+    @Test
+    void onlyAGrantAddsAKey() {
+        var limiter = keyed(perSecond(1), 10);
+        limiter.forKey("a").peek();
+        limiter.forKey("b").tryAcquire(2);
+        limiter.forKey("c").tryAcquire(0);
+        limiter.forKey("d").reset();
+        assertThat(limiter.keyCount()).isZero();
+    }
+
+    @Test
+    void restedKeysGoLongBeforeTheMaximum() {
+        var limiter = keyed(perSecond(10), Long.MAX_VALUE);
+        for (int second = 0; second < 1000; second++) {
+            assertThat(newKeysPassing(limiter, second + "s", 100)).isEqualTo(100);
+            time.advance(ofSeconds(1));
+        }
+        assertThat(limiter.keyCount()).isBetween(1000L, 2000L);
+    }
+
+    @Test
+    void aPausedKeyIsNotRestedAndIsKeptPastTheMaximum() {
+        var limiter = keyed(perSecond(1), 1);
+        limiter.forKey("a").pause(ofHours(1));
+        limiter.forKey("b").pause(ofHours(1));
+        time.advance(ofMinutes(59));
+        assertThat(limiter.forKey("c").tryAcquire().reason()).isEqualTo(Reason.TOO_MANY_KEYS);
+        assertThat(limiter.forKey("b").peek().retryAfter()).contains(ofMinutes(1));
+        time.advance(ofMinutes(1));
+        assertThat(limiter.forKey("c").tryAcquire().allowed()).isTrue();
+    }
+
+    @Test
+    void aLoweredLimitHoldsAKeyThatTheOldOneWouldHaveRested() {
+        var limiter = keyed(perSecond(10), 1);
+        passing(limiter.forKey("a"), 10);
+        limiter.setLimit(tokenBucket(10, ofHours(1)));
+        time.advance(ofMinutes(1));
+        assertThat(limiter.limit()).isEqualTo(tokenBucket(10, ofHours(1)));
+        assertThat(limiter.forKey("b").tryAcquire().reason()).isEqualTo(Reason.TOO_MANY_KEYS);
+        assertThat(limiter.forKey("a").tryAcquire().retryAfter()).contains(ofMinutes(5));
+
+        limiter.resetAll();
+        assertThat(limiter.keyCount()).isZero();
+    }
+
+    @Test
+    void maxKeysMustBePositiveAndFollowsTheHeap() {
+        assertThatIllegalArgumentException().isThrownBy(() -> keyed(perSecond(1), 0));
+        assertThat(RateLimitStore.defaultMaxKeys())
+                .isEqualTo(Runtime.getRuntime().maxMemory() >> 10);
+    }
+
+    private KeyedRateLimiter<String> keyed(RateLimit limit, long maxKeys) {
+        return KeyedRateLimiter.builder(limit).maxKeys(maxKeys).timeSource(time).build();
+    }
+
+    private static long newKeysPassing(KeyedRateLimiter<String> limiter, String prefix, int keys) {
+        return IntStream.range(0, keys)
+                .filter(i -> limiter.forKey(prefix + i).tryAcquire().allowed())
+                .count();
+    }
+}
