@@ -11,11 +11,14 @@
 
   <modules>
     <module>rate-limit-core</module>
+    <module>rate-limit-spring-boot-starter</module>
+    <module>sample-app</module>
   </modules>
 
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <maven.compiler.release>17</maven.compiler.release>
+    <maven.compiler.failOnWarning>true</maven.compiler.failOnWarning>
     <spring-boot.version>4.2.0</spring-boot.version>
     <guava.version>33.8.0-jre</guava.version>
     <!-- Only the sample app runs, so that `-am spring-boot:run` passes over the libraries. -->
@@ -68,7 +71,6 @@
         <configuration>
           <parameters>true</parameters>
           <showWarnings>true</showWarnings>
-          <failOnWarning>true</failOnWarning>
           <compilerArgs>
             <arg>-Xlint:all,-processing,-serial,-classfile,-path</arg>
             <arg>-XDcompilePolicy=simple</arg>
@@ -137,4 +139,13 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <id>benchmarks</id>
+      <modules>
+        <module>benchmarks</module>
+      </modules>
+    </profile>
+  </profiles>
 </project>

@@ -1,0 +1,122 @@
+package dev.ratelimit.spring.aop;
+
+import dev.ratelimit.spring.RateLimited;
+import dev.ratelimit.spring.rule.InvalidRateLimitException;
+import java.lang.reflect.AnnotatedElement;
+import java.lang.reflect.Method;
+import java.lang.reflect.Proxy;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.function.Function;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+import org.springframework.core.DefaultParameterNameDiscoverer;
+import org.springframework.core.ParameterNameDiscoverer;
+import org.springframework.core.annotation.MergedAnnotations;
+import org.springframework.stereotype.Controller;
+import org.springframework.util.ClassUtils;
+
+/**
+ * A method of a bean class, with the annotations that apply to it.
+ *
+ * @param source the method or type that they are written on
+ * @param indirection how many composed annotations deep the nearest of them is
+ */
+record AnnotatedMethod(
+        Class<?> beanClass, Method method, List<RateLimited> annotations, AnnotatedElement source, int indirection) {
+    private static final ParameterNameDiscoverer PARAMETER_NAMES = new DefaultParameterNameDiscoverer();
+
+    private static final Set<String> LISTENERS = Set.of(
+            "org.springframework.kafka.annotation.KafkaListener",
+            "org.springframework.kafka.annotation.KafkaHandler",
+            "org.springframework.jms.annotation.JmsListener",
+            "org.springframework.amqp.rabbit.annotation.RabbitListener",
+            "org.springframework.amqp.rabbit.annotation.RabbitHandler");
+
+    private static final Set<String> MAPPINGS = Set.of(
+            "org.springframework.web.bind.annotation.RequestMapping",
+            "org.springframework.web.service.annotation.HttpExchange");
+
+    /** Such as {@code com.acme.Orders.place(String,int)}. */
+    String description() {
+        // Short type names, unless an overload has the same ones.
+        String brief = signature(method, Class::getSimpleName);
+        boolean ambiguous = method.getParameterCount() > 0
+                && Overloads.of(beanClass, method.getName()).stream()
+                        .anyMatch(other -> !Arrays.equals(other.getParameterTypes(), method.getParameterTypes())
+                                && signature(other, Class::getSimpleName).equals(brief));
+        return className() + "." + (ambiguous ? signature(method, Class::getTypeName) : brief);
+    }
+
+    /** The name of an unnamed limit. It holds nothing that changes between restarts, since Redis keys are made from it. */
+    String nameIfUnnamed(int annotationIndex) {
+        String name = description();
+        if (source instanceof Class<?> type) {
+            name = type.isInterface() && !type.getName().equals(className())
+                    ? className() + ":" + type.getSimpleName()
+                    : className();
+        }
+        // The dot keeps it apart from given names, which match without their punctuation.
+        return (name.contains(".") ? name : "." + name) + (annotationIndex == 0 ? "" : "-" + (annotationIndex + 1));
+    }
+
+    /** The index of each argument, by every name that an expression may use for it. */
+    Map<String, Integer> parameters() {
+        Map<String, Integer> indexes = new HashMap<>();
+        for (int i = 0; i < method.getParameterCount(); i++) {
+            indexes.put("p" + i, i);
+            indexes.put("a" + i, i);
+        }
+        // Later ones win: the names that the annotation's author saw beat those of an override.
+        List<Method> named = List.of(
+                ClassUtils.getInterfaceMethodIfPossible(method, beanClass),
+                method,
+                source instanceof Method annotated ? annotated : method);
+        for (Method form : named) {
+            @Nullable String[] names = PARAMETER_NAMES.getParameterNames(form);
+            for (int i = 0; names != null && i < names.length; i++) {
+                indexes.put(String.valueOf(names[i]), i);
+            }
+        }
+        return indexes;
+    }
+
+    boolean isMessageListener() {
+        return LISTENERS.stream().anyMatch(hierarchyOf(method)::isPresent);
+    }
+
+    boolean isRequestHandler() {
+        return MAPPINGS.stream().anyMatch(hierarchyOf(method)::isPresent)
+                && hierarchyOf(beanClass).isPresent(Controller.class);
+    }
+
+    InvalidRateLimitException invalid(String cause, String cure) {
+        return new InvalidRateLimitException(description(), cause, cure);
+    }
+
+    /** A generated class has no stable name, so it goes by its interface. */
+    private String className() {
+        if (!Proxy.isProxyClass(beanClass) && !beanClass.isHidden()) {
+            return beanClass.getName();
+        }
+        Class<?> annotated = source instanceof Method declared ? declared.getDeclaringClass() : (Class<?>) source;
+        return Arrays.stream(beanClass.getInterfaces())
+                .filter(annotated::isAssignableFrom)
+                .findFirst()
+                .orElse(annotated)
+                .getName();
+    }
+
+    private static String signature(Method method, Function<Class<?>, String> typeName) {
+        return Arrays.stream(method.getParameterTypes())
+                .map(typeName)
+                .collect(Collectors.joining(",", method.getName() + "(", ")"));
+    }
+
+    private static MergedAnnotations hierarchyOf(AnnotatedElement element) {
+        return MergedAnnotations.from(element, MergedAnnotations.SearchStrategy.TYPE_HIERARCHY);
+    }
+}

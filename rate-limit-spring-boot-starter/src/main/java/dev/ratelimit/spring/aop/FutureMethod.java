@@ -1,0 +1,105 @@
+package dev.ratelimit.spring.aop;
+
+import static java.util.Objects.requireNonNullElse;
+import static java.util.concurrent.CompletableFuture.completedFuture;
+import static java.util.concurrent.CompletableFuture.failedFuture;
+
+import dev.ratelimit.spring.rule.Admission;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.Future;
+import org.aopalliance.intercept.MethodInvocation;
+import org.jspecify.annotations.Nullable;
+import org.springframework.core.task.TaskDecorator;
+
+/** A method that returns a {@link CompletableFuture} or a {@link CompletionStage}. The caller never waits. */
+@SuppressWarnings("FutureReturnValueIgnored") // Every outcome reaches the one future that is returned.
+final class FutureMethod extends LimitedMethod {
+    private final TaskDecorator callersContext;
+
+    FutureMethod(Parts parts, TaskDecorator callersContext) {
+        super(parts);
+        this.callersContext = callersContext;
+    }
+
+    @Override
+    @Nullable
+    Object call(MethodInvocation invocation) throws Throwable {
+        CompletableFuture<Admission> decided = guard.admitAsync(invocation.getArguments(), currentRequest());
+        boolean isDecided = decided.isDone();
+        if (isDecided
+                && !decided.isCompletedExceptionally()
+                && decided.join().isAdmitted()
+                && !decided.join().needsSettling()) {
+            return invocation.proceed();
+        }
+        CompletableFuture<@Nullable Object> result = new CompletableFuture<>();
+        Runnable start = () -> start(invocation, decided, result);
+        if (isDecided) {
+            start.run();
+        } else {
+            Runnable inCallersContext = callersContext.decorate(start);
+            cancelWith(result, decided);
+            decided.whenComplete((admission, failure) -> {
+                try {
+                    inCallersContext.run();
+                } catch (RuntimeException e) {
+                    result.completeExceptionally(e);
+                }
+            });
+        }
+        return result;
+    }
+
+    private void start(
+            MethodInvocation invocation,
+            CompletableFuture<Admission> decided,
+            CompletableFuture<@Nullable Object> result) {
+        if (result.isDone()) {
+            return;
+        }
+        try {
+            Admission admission = decided.join();
+            CompletionStage<?> stage =
+                    requireNonNullElse((CompletionStage<?>) answer(invocation, admission), completedFuture(null));
+            if (stage instanceof Future<?> running) {
+                cancelWith(result, running);
+            }
+            if (admission.isAdmitted() && admission.needsSettling()) {
+                stage = stage.thenCompose(value -> admission.settle(value).thenApply(settled -> value));
+            }
+            stage.whenComplete((value, failure) -> {
+                if (failure == null) {
+                    result.complete(value);
+                } else {
+                    fail(result, failure);
+                }
+            });
+        } catch (Throwable failure) {
+            fail(result, failure);
+        }
+    }
+
+    private @Nullable Object answer(MethodInvocation invocation, Admission admission) throws Throwable {
+        if (admission.isAdmitted()) {
+            return proceedLater(invocation);
+        }
+        Fallback fallback = fallbackFor(admission);
+        return fallback == null ? failedFuture(admission.refusal()) : fallback.answer(invocation, admission.refusal());
+    }
+
+    private static void fail(CompletableFuture<?> result, Throwable failure) {
+        result.completeExceptionally(
+                failure instanceof CompletionException ? requireNonNullElse(failure.getCause(), failure) : failure);
+    }
+
+    /** The caller's cancel or timeout ends the work behind it. */
+    private static void cancelWith(CompletableFuture<?> result, Future<?> work) {
+        result.whenComplete((value, failure) -> {
+            if (failure != null) {
+                work.cancel(false);
+            }
+        });
+    }
+}

@@ -1,0 +1,47 @@
+package dev.ratelimit.spring.aop;
+
+import dev.ratelimit.spring.rule.Admission;
+import dev.ratelimit.spring.rule.Guard;
+import dev.ratelimit.spring.rule.HttpCall;
+import dev.ratelimit.spring.rule.Rule;
+import java.util.Map;
+import org.aopalliance.intercept.MethodInvocation;
+import org.jspecify.annotations.Nullable;
+import org.springframework.aop.ProxyMethodInvocation;
+import org.springframework.aop.interceptor.ExposeInvocationInterceptor;
+
+/** A method with its rules. Each subclass is one way of calling, chosen once by the return type. */
+abstract class LimitedMethod {
+    final Guard guard;
+    private final Map<Rule, Fallback> fallbacks;
+    private final HttpCall.Source requests;
+
+    /** What every way of calling needs. */
+    record Parts(Guard guard, Map<Rule, Fallback> fallbacks, HttpCall.Source requests) {}
+
+    LimitedMethod(Parts parts) {
+        this.guard = parts.guard();
+        this.fallbacks = parts.fallbacks();
+        this.requests = parts.requests();
+    }
+
+    abstract @Nullable Object call(MethodInvocation invocation) throws Throwable;
+
+    final @Nullable HttpCall currentRequest() {
+        return guard.needsRequest() ? requests.current() : null;
+    }
+
+    /** The fallback for a call that was refused, if its rule has one. */
+    final @Nullable Fallback fallbackFor(Admission refused) {
+        return fallbacks.get(refused.refusingRule());
+    }
+
+    /** Runs the rest of the advice and the body, on any thread and any number of times. */
+    static @Nullable Object proceedLater(MethodInvocation invocation) throws Throwable {
+        if (invocation instanceof ProxyMethodInvocation proxied) {
+            // AspectJ-style advice further in looks for the invocation in a thread local.
+            return ExposeInvocationInterceptor.INSTANCE.invoke(proxied.invocableClone());
+        }
+        return invocation.proceed();
+    }
+}

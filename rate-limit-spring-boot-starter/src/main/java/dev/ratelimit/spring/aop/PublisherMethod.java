@@ -1,0 +1,92 @@
+package dev.ratelimit.spring.aop;
+
+import dev.ratelimit.spring.rule.Admission;
+import dev.ratelimit.spring.rule.HttpCall;
+import java.lang.reflect.Method;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicReference;
+import org.aopalliance.intercept.MethodInvocation;
+import org.jspecify.annotations.Nullable;
+import org.reactivestreams.Publisher;
+import org.springframework.core.KotlinDetector;
+import org.springframework.core.MethodParameter;
+import org.springframework.core.ReactiveAdapter;
+import org.springframework.core.ReactiveAdapterRegistry;
+import reactor.core.publisher.Flux;
+import reactor.core.publisher.Mono;
+
+/**
+ * A method that returns a {@link Mono}, a {@link Flux} or another type that Spring can adapt to one, or a suspending
+ * function, which Spring's proxy presents as one. Each subscription pays, and only then does the body run.
+ */
+final class PublisherMethod extends LimitedMethod {
+    private final ReactiveAdapter adapter;
+
+    private PublisherMethod(Parts parts, ReactiveAdapter adapter) {
+        super(parts);
+        this.adapter = adapter;
+    }
+
+    /** Returns null if the method is not of this kind. */
+    static @Nullable LimitedMethod of(Parts parts, Method method) {
+        Class<?> type = method.getReturnType();
+        if (KotlinDetector.isSuspendingFunction(method)) {
+            boolean returnsFlow =
+                    new MethodParameter(method, -1).getParameterType().getName().equals("kotlinx.coroutines.flow.Flow");
+            type = returnsFlow ? Flux.class : Mono.class;
+        }
+        ReactiveAdapter adapter = ReactiveAdapterRegistry.getSharedInstance().getAdapter(type);
+        return adapter != null && type.isAssignableFrom(adapter.getReactiveType())
+                ? new PublisherMethod(parts, adapter)
+                : null;
+    }
+
+    @Override
+    Object call(MethodInvocation invocation) {
+        HttpCall request = currentRequest();
+        Publisher<Object> limited = adapter.isMultiValue()
+                ? Flux.deferContextual(
+                        context -> subscription(invocation, context.getOrDefault(HttpCall.class, request)))
+                : Mono.deferContextual(
+                        context -> single(subscription(invocation, context.getOrDefault(HttpCall.class, request))));
+        return adapter.fromPublisher(limited);
+    }
+
+    private Publisher<Object> subscription(MethodInvocation invocation, @Nullable HttpCall request) {
+        CompletableFuture<Admission> decided = guard.admitAsync(invocation.getArguments(), request);
+        if (decided.isDone() && !decided.isCompletedExceptionally()) {
+            return answer(invocation, decided.join());
+        }
+        return Mono.fromFuture(decided).flatMapMany(admission -> answer(invocation, admission));
+    }
+
+    private Publisher<Object> answer(MethodInvocation invocation, Admission admission) {
+        try {
+            if (admission.isAdmitted()) {
+                Publisher<Object> body = adapter.toPublisher(proceedLater(invocation));
+                return admission.needsSettling() ? settling(body, admission) : body;
+            }
+            Fallback fallback = fallbackFor(admission);
+            return fallback == null
+                    ? Mono.error(admission.refusal())
+                    : adapter.toPublisher(fallback.answer(invocation, admission.refusal()));
+        } catch (Throwable failure) {
+            return Mono.error(failure);
+        }
+    }
+
+    /** The result of a stream is its last element, where streaming APIs report their usage. */
+    private static Flux<Object> settling(Publisher<Object> body, Admission admission) {
+        AtomicReference<@Nullable Object> last = new AtomicReference<>();
+        return Flux.from(body)
+                .doOnNext(last::set)
+                .concatWith(Mono.fromFuture(() -> admission.settle(last.get()), true));
+    }
+
+    // Not Mono.from, which would cancel at the value and so skip the settling after it.
+    private static Mono<Object> single(Publisher<Object> publisher) {
+        return publisher instanceof Mono<Object> mono
+                ? mono
+                : Flux.from(publisher).singleOrEmpty();
+    }
+}

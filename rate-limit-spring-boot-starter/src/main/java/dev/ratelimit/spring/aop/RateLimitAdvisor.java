@@ -1,0 +1,78 @@
+package dev.ratelimit.spring.aop;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.ratelimit.spring.rule.RateLimitProperties;
+import java.lang.reflect.Method;
+import java.util.Map;
+import java.util.function.Supplier;
+import org.aopalliance.aop.Advice;
+import org.aopalliance.intercept.MethodInterceptor;
+import org.aopalliance.intercept.MethodInvocation;
+import org.jspecify.annotations.Nullable;
+import org.springframework.aop.ClassFilter;
+import org.springframework.aop.Pointcut;
+import org.springframework.aop.PointcutAdvisor;
+import org.springframework.aop.support.AopUtils;
+import org.springframework.aop.support.StaticMethodMatcherPointcut;
+import org.springframework.core.Ordered;
+import org.springframework.util.function.SingletonSupplier;
+
+/** The entry for calls through a Spring proxy. It is a plain advisor because an {@code @Around} method costs far more. */
+public final class RateLimitAdvisor implements PointcutAdvisor, Ordered {
+    private final SingletonSupplier<LimitedMethods> methods;
+    private final MethodInterceptor interceptor = this::invoke;
+    private final Pointcut pointcut = new Annotated();
+    private final int order;
+    private final boolean active;
+
+    /** Advisors are made before other beans, so the methods are fetched at the first call. */
+    public RateLimitAdvisor(Supplier<LimitedMethods> methods, RateLimitProperties properties) {
+        this.methods = SingletonSupplier.of(methods);
+        this.order = properties.order();
+        this.active = properties.mode() == RateLimitProperties.Mode.PROXY;
+    }
+
+    /** False if the weaver does the intercepting, and this advises nothing. */
+    public boolean isActive() {
+        return active;
+    }
+
+    @Override
+    public Pointcut getPointcut() {
+        return pointcut;
+    }
+
+    @Override
+    public Advice getAdvice() {
+        return interceptor;
+    }
+
+    @Override
+    public int getOrder() {
+        return order;
+    }
+
+    private @Nullable Object invoke(MethodInvocation invocation) throws Throwable {
+        Class<?> targetClass = requireNonNull(invocation.getThis()).getClass();
+        Map<Method, LimitedMethod> limited = methods.obtain().methodsOf(targetClass);
+        LimitedMethod method = limited.get(invocation.getMethod());
+        if (method == null) {
+            method = requireNonNull(limited.get(AopUtils.getMostSpecificMethod(invocation.getMethod(), targetClass)));
+            limited.put(invocation.getMethod(), method);
+        }
+        return method.call(invocation);
+    }
+
+    private final class Annotated extends StaticMethodMatcherPointcut {
+        @Override
+        public ClassFilter getClassFilter() {
+            return type -> active && !AnnotatedMethods.of(type).isEmpty();
+        }
+
+        @Override
+        public boolean matches(Method method, Class<?> targetClass) {
+            return AnnotatedMethods.of(targetClass).containsKey(AopUtils.getMostSpecificMethod(method, targetClass));
+        }
+    }
+}

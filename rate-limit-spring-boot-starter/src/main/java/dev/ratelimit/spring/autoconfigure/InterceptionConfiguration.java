@@ -1,0 +1,61 @@
+package dev.ratelimit.spring.autoconfigure;
+
+import dev.ratelimit.spring.aop.LimitedBeanChecker;
+import dev.ratelimit.spring.aop.LimitedMethods;
+import dev.ratelimit.spring.aop.RateLimitAdvisor;
+import dev.ratelimit.spring.aop.RateLimitAspect;
+import dev.ratelimit.spring.rule.Settings;
+import org.springframework.aop.config.AopConfigUtils;
+import org.springframework.beans.factory.DisposableBean;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.beans.factory.config.BeanDefinition;
+import org.springframework.beans.factory.config.BeanPostProcessor;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.beans.factory.support.BeanDefinitionRegistry;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.Import;
+import org.springframework.context.annotation.ImportBeanDefinitionRegistrar;
+import org.springframework.context.annotation.Role;
+import org.springframework.core.env.Environment;
+import org.springframework.core.type.AnnotationMetadata;
+
+/** Sets up the entry that {@code rate-limit.mode} asks for. */
+@Configuration(proxyBeanMethods = false)
+@Import(InterceptionConfiguration.ProxyCreator.class)
+class InterceptionConfiguration {
+    @Bean
+    @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+    static LimitedBeanChecker rateLimitedBeanChecker(ConfigurableListableBeanFactory beans) {
+        return new LimitedBeanChecker(beans);
+    }
+
+    @Bean
+    @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+    static RateLimitAdvisor rateLimitAdvisor(ObjectProvider<LimitedMethods> methods, Environment environment) {
+        return new RateLimitAdvisor(methods::getObject, new Settings(environment).properties());
+    }
+
+    /** A post-processor only so that it is made first: woven methods may be called while other beans start. */
+    @Bean
+    @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+    static AspectConnection rateLimitAspectConnection(
+            ObjectProvider<LimitedMethods> methods, RateLimitAdvisor advisor) {
+        return new AspectConnection(advisor.isActive() ? () -> {} : RateLimitAspect.connect(methods::getObject));
+    }
+
+    record AspectConnection(AutoCloseable connection) implements BeanPostProcessor, DisposableBean {
+        @Override
+        public void destroy() throws Exception {
+            connection.close();
+        }
+    }
+
+    /** Boot registers one too, unless {@code spring.aop.auto} is false, which must not switch the limits off. */
+    static class ProxyCreator implements ImportBeanDefinitionRegistrar {
+        @Override
+        public void registerBeanDefinitions(AnnotationMetadata metadata, BeanDefinitionRegistry registry) {
+            AopConfigUtils.registerAutoProxyCreatorIfNecessary(registry);
+        }
+    }
+}

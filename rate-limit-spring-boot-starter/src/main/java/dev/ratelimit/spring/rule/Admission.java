@@ -1,0 +1,96 @@
+package dev.ratelimit.spring.rule;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.concurrent.CompletableFuture.completedFuture;
+
+import dev.ratelimit.spring.RateLimitExceededException;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+
+/** How a call came out: refused, or admitted and perhaps still to be settled. */
+public final class Admission {
+    /** Admitted, with nothing left to do. */
+    static final Admission FREE = new Admission(List.of(), new Object[0], null, false);
+
+    private final List<Claim> claims;
+    private final @Nullable Object[] arguments;
+    private final @Nullable HttpCall request;
+    private final boolean reporting;
+    private @Nullable Claim refused;
+
+    Admission(List<Claim> claims, @Nullable Object[] arguments, @Nullable HttpCall request, boolean reporting) {
+        this.claims = claims;
+        this.arguments = arguments;
+        this.request = request;
+        this.reporting = reporting;
+    }
+
+    /** Whether the call may go ahead. */
+    public boolean isAdmitted() {
+        return refused == null;
+    }
+
+    /** The rule that refused; of several, the one with the longest wait. */
+    public Rule refusingRule() {
+        return requireNonNull(refused).rule;
+    }
+
+    /** The refusal, for a call that was not admitted. */
+    public RateLimitExceededException refusal() {
+        return new RateLimitExceededException(
+                refusingRule().limit().name(), requireNonNull(refused).decision());
+    }
+
+    /** Whether the result of the call decides a cost. */
+    public boolean needsSettling() {
+        for (int i = 0; i < claims.size(); i++) {
+            if (claims.get(i).rule.actualCost() != null) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    /** Corrects the costs after a normal return, without blocking. */
+    public CompletableFuture<Void> settle(@Nullable Object result) {
+        CompletableFuture<Void> all = null;
+        for (Claim claim : claims) {
+            CallExpression actualCost = claim.rule.actualCost();
+            if (actualCost != null) {
+                CompletableFuture<Void> settled = claim.settle(actualCost.permits(arguments, request, result));
+                all = all == null ? settled : CompletableFuture.allOf(all, settled);
+            }
+        }
+        return all == null ? completedFuture(null) : all;
+    }
+
+    /** Counts an admitted call, and tells the client where it stands. */
+    void admit(long waitedNanos) {
+        for (Claim claim : claims) {
+            if (claim.isAllowed()) {
+                claim.rule.limit().counts().countAllowed(claim.dryRun ? 0 : waitedNanos);
+            } else {
+                claim.rule.limit().recordRefusal(claim.decision(), true);
+            }
+            report(claim);
+        }
+    }
+
+    void refuse(Claim longest) {
+        refused = longest;
+        for (Claim claim : claims) {
+            if (!claim.dryRun && !claim.isAllowed()) {
+                claim.rule.limit().recordRefusal(claim.decision(), false);
+            }
+            report(claim);
+        }
+    }
+
+    // Not on a dry run: clients that heed the headers would slow down.
+    private void report(Claim claim) {
+        if (reporting && request != null && !claim.dryRun) {
+            request.report(claim.rule.limit(), claim.decision());
+        }
+    }
+}

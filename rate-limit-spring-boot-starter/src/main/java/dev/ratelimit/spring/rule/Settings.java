@@ -1,0 +1,105 @@
+package dev.ratelimit.spring.rule;
+
+import dev.ratelimit.spring.RateLimited;
+import dev.ratelimit.spring.rule.RateLimitProperties.Limit;
+import dev.ratelimit.spring.rule.RateLimitProperties.Rate;
+import java.time.Duration;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+import org.springframework.core.env.Environment;
+
+/** One reading of the properties. A refresh makes another. */
+public final class Settings {
+    private static final Pattern PUNCTUATION = Pattern.compile("[^\\p{L}\\p{N}]");
+
+    private final Environment environment;
+    private final StrictBinder binder;
+    private final RateLimitProperties properties;
+    private final Map<String, Map.Entry<String, Limit>> limitsById = new LinkedHashMap<>();
+
+    /** Reads and checks the properties. */
+    public Settings(Environment environment) {
+        this.environment = environment;
+        this.binder = new StrictBinder(environment);
+        this.properties = binder.bind();
+        for (Map.Entry<String, Limit> entry : properties.limits().entrySet()) {
+            Map.Entry<String, Limit> twin = limitsById.put(idOf(entry.getKey()), entry);
+            if (twin != null && !twin.getValue().equals(entry.getValue())) {
+                throw new InvalidRateLimitException(
+                        propertyOf(entry.getKey()),
+                        "it is the same name as " + propertyOf(twin.getKey()) + ", with another definition",
+                        "Keep one of them");
+            }
+        }
+    }
+
+    /** The properties as bound. */
+    public RateLimitProperties properties() {
+        return properties;
+    }
+
+    /** Names match as Boot's properties do: {@code payment-api}, {@code paymentApi} and {@code PAYMENTAPI} are one. */
+    static String idOf(String name) {
+        return PUNCTUATION.matcher(name).replaceAll("").toLowerCase(Locale.ROOT);
+    }
+
+    static String propertyOf(String name) {
+        return RateLimitProperties.PREFIX + ".limits." + name;
+    }
+
+    List<String> limitNames() {
+        return limitsById.values().stream().map(Map.Entry::getKey).toList();
+    }
+
+    Limit limit(String id) {
+        Map.Entry<String, Limit> entry = limitsById.get(id);
+        return entry == null ? Limit.UNSET : entry.getValue();
+    }
+
+    /** What each property source says of a bound limit or override, highest first. */
+    List<RateLayer> layersOf(Object bound) {
+        return binder.layersOf(bound);
+    }
+
+    RateLayer layerOf(RateLimited annotation, String where) {
+        if (annotation.algorithm().length > 1) {
+            throw new InvalidRateLimitException(where, "it names more than one algorithm", "Keep one of them");
+        }
+        return new RateLayer(
+                where,
+                new Rate(
+                        annotation.permitsPerSecond() == Double.NEGATIVE_INFINITY
+                                ? null
+                                : annotation.permitsPerSecond(),
+                        annotation.permits() == Long.MIN_VALUE ? null : annotation.permits(),
+                        duration(annotation.per(), "per", where),
+                        annotation.algorithm().length == 0 ? null : annotation.algorithm()[0],
+                        annotation.burst() == Long.MIN_VALUE ? null : annotation.burst(),
+                        duration(annotation.warmup(), "warmup", where)));
+    }
+
+    /** An annotation's text attribute, with its placeholders filled in. */
+    public String text(String attribute, String where) {
+        try {
+            return environment.resolveRequiredPlaceholders(attribute).strip();
+        } catch (IllegalArgumentException e) {
+            throw new InvalidRateLimitException(
+                    where, String.valueOf(e.getMessage()), "Set the property, or give the placeholder a default");
+        }
+    }
+
+    @Nullable
+    Duration duration(String attribute, String attributeName, String where) {
+        String text = text(attribute, where);
+        try {
+            return text.isEmpty() ? null : Durations.parse(text);
+        } catch (IllegalArgumentException e) {
+            throw new InvalidRateLimitException(
+                    where, attributeName + " is invalid: " + e.getMessage(), "Write it like 500ms, 10s, 1m or 1d");
+        }
+    }
+}

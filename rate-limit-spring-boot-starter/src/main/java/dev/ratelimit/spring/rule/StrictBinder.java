@@ -1,0 +1,162 @@
+package dev.ratelimit.spring.rule;
+
+import dev.ratelimit.spring.rule.RateLimitProperties.Limit;
+import dev.ratelimit.spring.rule.RateLimitProperties.Rate;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashSet;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Set;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import org.springframework.boot.context.properties.bind.BindContext;
+import org.springframework.boot.context.properties.bind.BindException;
+import org.springframework.boot.context.properties.bind.BindHandler;
+import org.springframework.boot.context.properties.bind.Bindable;
+import org.springframework.boot.context.properties.bind.Binder;
+import org.springframework.boot.context.properties.bind.PlaceholdersResolver;
+import org.springframework.boot.context.properties.bind.PropertySourcesPlaceholdersResolver;
+import org.springframework.boot.context.properties.bind.UnboundConfigurationPropertiesException;
+import org.springframework.boot.context.properties.bind.handler.NoUnboundElementsBindHandler;
+import org.springframework.boot.context.properties.source.ConfigurationPropertyName;
+import org.springframework.boot.context.properties.source.ConfigurationPropertySource;
+import org.springframework.boot.context.properties.source.ConfigurationPropertySources;
+import org.springframework.boot.context.properties.source.IterableConfigurationPropertySource;
+import org.springframework.boot.convert.ApplicationConversionService;
+import org.springframework.core.NestedExceptionUtils;
+import org.springframework.core.env.Environment;
+import org.springframework.core.env.SystemEnvironmentPropertySource;
+
+/** Boot's binder, set to refuse what it would otherwise ignore or round, and to keep override keys out of messages. */
+final class StrictBinder {
+    private static final Pattern OVERRIDE_KEY = Pattern.compile("(?i)(overrides)[.\\[].*?(\\.[a-z-]+)?$");
+
+    // Not every variable with the prefix: Kubernetes sets RATE_LIMIT_REDIS_PORT for a service of that name.
+    private static final Pattern OWN_VARIABLE = Pattern.compile("rate\\.?limit\\.(limits|defaults|routes)[.\\[].*");
+
+    private final Iterable<ConfigurationPropertySource> sources;
+    private final PlaceholdersResolver placeholders;
+    private final ApplicationConversionService conversions = new ApplicationConversionService();
+    private final IdentityHashMap<Object, ConfigurationPropertyName> namesOfRates = new IdentityHashMap<>();
+    private final Set<ConfigurationPropertyName> boundNames = new HashSet<>();
+
+    StrictBinder(Environment environment) {
+        this.sources = ConfigurationPropertySources.get(environment);
+        this.placeholders = new PropertySourcesPlaceholdersResolver(environment);
+        conversions.addConverter(String.class, Duration.class, Durations::parse);
+        conversions.addConverter(Number.class, Duration.class, number -> Durations.parse(number.toString()));
+        conversions.addConverter(Double.class, Long.class, StrictBinder::whole);
+    }
+
+    RateLimitProperties bind() {
+        BindHandler handler =
+                new NoUnboundElementsBindHandler(new Recorder(), source -> !isEnvironmentVariables(source));
+        try {
+            RateLimitProperties properties = new Binder(sources, placeholders, conversions)
+                    .bindOrCreate(RateLimitProperties.PREFIX, Bindable.of(RateLimitProperties.class), handler);
+            checkWhatBootOverlooks();
+            return properties;
+        } catch (BindException e) {
+            throw explained(e);
+        }
+    }
+
+    List<RateLayer> layersOf(Object bound) {
+        ConfigurationPropertyName name = namesOfRates.get(bound);
+        List<RateLayer> layers = new ArrayList<>();
+        if (name != null) {
+            for (ConfigurationPropertySource source : sources) {
+                new Binder(List.of(source), placeholders, conversions)
+                        .bind(name, Bindable.of(Rate.class))
+                        .ifBound(rate -> layers.add(new RateLayer(masked(name), rate)));
+            }
+        }
+        return layers;
+    }
+
+    private void checkWhatBootOverlooks() {
+        Set<ConfigurationPropertyName> rates = new HashSet<>(namesOfRates.values());
+        for (ConfigurationPropertySource source : sources) {
+            if (source instanceof IterableConfigurationPropertySource names) {
+                names.stream()
+                        .filter(name -> !boundNames.contains(name))
+                        .forEach(name -> checkUnbound(name, source, rates));
+            }
+        }
+    }
+
+    private static void checkUnbound(
+            ConfigurationPropertyName name, ConfigurationPropertySource source, Set<ConfigurationPropertyName> rates) {
+        if (isEnvironmentVariables(source)
+                && OWN_VARIABLE.matcher(name.toString()).matches()) {
+            throw new InvalidRateLimitException(
+                    "Environment variable " + masked(name).replace('.', '_').toUpperCase(Locale.ROOT),
+                    "it matches no property",
+                    "Drop the dashes and put an underscore for each dot, as in RATELIMIT_LIMITS_PAYMENTAPI_PERMITSPERSECOND");
+        }
+        // YAML reads { permits: 1,000 } as one permit and a stray key, which Boot takes for a list's leftover.
+        if (name.isLastElementIndexed() && rates.contains(name.getParent())) {
+            throw new InvalidRateLimitException(
+                    masked(name.getParent()),
+                    "it has a stray number among its settings",
+                    "Write numbers without a thousands separator");
+        }
+    }
+
+    private static InvalidRateLimitException explained(BindException failure) {
+        if (failure.getCause() instanceof UnboundConfigurationPropertiesException unbound) {
+            return new InvalidRateLimitException(
+                    unbound.getUnboundProperties().stream()
+                            .map(property -> masked(property.getName()))
+                            .collect(Collectors.joining(", ")),
+                    "there is no such property, or it has no value",
+                    "Check its spelling and indentation. A name or key with dots or other signs needs brackets and quotes, as in \"[a.b]\"");
+        }
+        Class<?> type = failure.getTarget().getType().toClass();
+        String cure = "Correct the value";
+        if (type.isEnum()) {
+            cure = "Use one of " + Arrays.toString(type.getEnumConstants());
+        } else if (type == Duration.class) {
+            cure = "Write it like 500ms, 10s, 1m or 1d";
+        } else if (type.isRecord()) {
+            cure = "Put its settings beneath it, as in { permits: 5, per: 1m }";
+        }
+        return new InvalidRateLimitException(
+                masked(failure.getName()),
+                String.valueOf(
+                        NestedExceptionUtils.getMostSpecificCause(failure).getMessage()),
+                cure);
+    }
+
+    private static long whole(double number) {
+        if (number != Math.rint(number)) {
+            throw new IllegalArgumentException(number + " is not a whole number");
+        }
+        return (long) number;
+    }
+
+    private static boolean isEnvironmentVariables(ConfigurationPropertySource source) {
+        return source.getUnderlyingSource() instanceof SystemEnvironmentPropertySource;
+    }
+
+    private static String masked(ConfigurationPropertyName name) {
+        return OVERRIDE_KEY.matcher(name.toString()).replaceFirst("$1[***]$2");
+    }
+
+    private final class Recorder implements BindHandler {
+        @Override
+        public Object onSuccess(
+                ConfigurationPropertyName name, Bindable<?> target, BindContext context, Object result) {
+            boundNames.add(name);
+            // Boot also reads a variable that has an underscore for every dash.
+            boundNames.add(ConfigurationPropertyName.adapt(name.toString().replace('-', '.'), '.'));
+            if (result instanceof Limit || result instanceof Rate) {
+                namesOfRates.put(result, name);
+            }
+            return result;
+        }
+    }
+}
