@@ -2,8 +2,8 @@ package dev.ratelimit;
 
 /** What a thread does after losing a race for a {@link State}. */
 final class Backoff {
-    private static final int SPINNING_ATTEMPTS = 6;
-    private static final int FIRST_SPINS = 32;
+    private static final int SPINNING_ATTEMPTS = 3;
+    private static final int FIRST_SPINS = 256;
 
     private Backoff() {}
 

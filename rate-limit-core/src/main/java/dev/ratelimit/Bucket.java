@@ -21,6 +21,9 @@ final class Bucket extends State {
 
     @Override
     long startTicks(long fullTicks, long fromTicks, long costTicks) {
+        if (fullTicks <= fromTicks) {
+            return fromTicks;
+        }
         long neededTicks = paysFirst() ? Saturating.add(fullTicks, costTicks) : fullTicks;
         return neededTicks == NEVER ? NEVER : Math.max(fromTicks, neededTicks - pace.capacityTicks);
     }
@@ -36,13 +39,9 @@ final class Bucket extends State {
     }
 
     @Override
-    long restedTicksAfter(long fullTicks, long startTicks, long costTicks) {
-        return Saturating.add(Math.max(fullTicks, startTicks), costTicks);
-    }
-
-    @Override
-    boolean charge(long fullTicks, long nowTicks, long startTicks, long costTicks) {
-        return swap(fullTicks, restedTicksAfter(fullTicks, startTicks, costTicks));
+    long charge(long fullTicks, long nowTicks, long startTicks, long costTicks) {
+        long nextTicks = Saturating.add(fullTicks <= startTicks ? startTicks : fullTicks, costTicks);
+        return swap(fullTicks, nextTicks) ? nextTicks : LOST;
     }
 
     @Override
@@ -53,7 +52,7 @@ final class Bucket extends State {
             return true;
         }
         // What has refilled since would have spilled over had the grant been smaller, and may be spent already.
-        long unrefilledTicks = pace.costTicks(grant.permits()) - (fromTicks - grant.startTicks());
+        long unrefilledTicks = pace.costTicks(grant.permits()) - (fromTicks - grant.startTicks);
         return unrefilledTicks <= 0 || swap(fullTicks, Math.max(0, fullTicks - Math.min(refundTicks, unrefilledTicks)));
     }
 

@@ -1,10 +1,9 @@
 package dev.ratelimit;
 
-import static java.util.Objects.requireNonNull;
-
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.time.Duration;
 import java.util.Optional;
-import java.util.concurrent.atomic.AtomicReferenceFieldUpdater;
 import org.jspecify.annotations.Nullable;
 
 /** The answer to one call. All its figures come from the same atomic step. */
@@ -23,43 +22,39 @@ public final class Decision {
         STORE_UNAVAILABLE
     }
 
-    static final long AT_ONCE = 0;
+    private static final VarHandle RECEIPT = Handles.field(MethodHandles.lookup(), "receipt", Object.class);
 
-    private static final AtomicReferenceFieldUpdater<Decision, Object> RECEIPT =
-            AtomicReferenceFieldUpdater.newUpdater(Decision.class, Object.class, "receipt");
+    /** In place of a reading of the clock: the figures are permits and nanoseconds from now already. */
+    private static final long NO_CLOCK = Long.MIN_VALUE;
 
     private final Reason reason;
-    private final RateLimit limit;
+    private final Pace pace;
     private final long permits;
 
-    // Kept in ticks and converted when asked for, since most callers read only the verdict. Without a pace, they are
-    // permits and nanoseconds already.
-    private final @Nullable Pace pace;
+    // Kept in ticks and converted when asked for, since most callers read only the verdict.
     private final long nowNanos;
-    private final long readyTicks;
+    final long startTicks;
     private final long spareTicks;
     final long restedTicks;
 
-    // Only ever read through RECEIPT, which hands it out once.
-    @SuppressWarnings("unused")
-    private volatile @Nullable Object receipt;
+    // Only ever read through RECEIPT, which hands it out once. Not volatile, which would cost each decision a fence.
+    @SuppressWarnings({"unused", "FieldCanBeFinal"})
+    private @Nullable Object receipt;
 
     Decision(
             Reason reason,
-            RateLimit limit,
+            Pace pace,
             long permits,
-            @Nullable Pace pace,
             long nowNanos,
-            long readyTicks,
+            long startTicks,
             long spareTicks,
             long restedTicks,
             @Nullable Object receipt) {
         this.reason = reason;
-        this.limit = limit;
-        this.permits = permits;
         this.pace = pace;
+        this.permits = permits;
         this.nowNanos = nowNanos;
-        this.readyTicks = readyTicks;
+        this.startTicks = startTicks;
         this.spareTicks = spareTicks;
         this.restedTicks = restedTicks;
         this.receipt = receipt;
@@ -80,7 +75,7 @@ public final class Decision {
             long resetAfterNanos,
             @Nullable Object receipt) {
         long restedNanos = Saturating.add(resetAfterNanos, reason == Reason.ALLOWED ? waitNanos : 0);
-        return new Decision(reason, limit, permits, null, 0, waitNanos, remaining, restedNanos, receipt);
+        return new Decision(reason, limit.pace(), permits, NO_CLOCK, waitNanos, remaining, restedNanos, receipt);
     }
 
     /** Whether the call may go ahead. */
@@ -95,7 +90,7 @@ public final class Decision {
 
     /** The limit that decided. */
     public RateLimit limit() {
-        return limit;
+        return pace.limit;
     }
 
     /** The permits that the call asked for. */
@@ -105,7 +100,7 @@ public final class Decision {
 
     /** How many single permits would pass right now, after this call. */
     public long remaining() {
-        long permitTicks = pace == null ? 1 : pace.permitTicks;
+        long permitTicks = nowNanos == NO_CLOCK ? 1 : pace.permitTicks;
         if (spareTicks < 0) {
             return 0;
         }
@@ -114,7 +109,7 @@ public final class Decision {
 
     /** On a refusal, how long until the same call would pass without waiting. Empty where waiting cannot help. */
     public Optional<Duration> retryAfter() {
-        return reason == Reason.EXHAUSTED ? Optional.of(Duration.ofNanos(nanosUntil(readyTicks))) : Optional.empty();
+        return reason == Reason.EXHAUSTED ? Optional.of(Duration.ofNanos(nanosUntil(startTicks))) : Optional.empty();
     }
 
     /** How long until the limiter is rested again, if nothing else is taken. */
@@ -128,27 +123,28 @@ public final class Decision {
     }
 
     long waitNanos() {
-        return readyTicks != AT_ONCE && allowed() ? nanosUntil(readyTicks) : 0;
-    }
-
-    /** When a grant from memory started, in the pace that made it. */
-    long startTicks() {
-        return Math.max(readyTicks, requireNonNull(pace).ticksAt(nowNanos));
+        return allowed() ? nanosUntil(startTicks) : 0;
     }
 
     @Nullable
     Object redeemReceipt() {
-        return RECEIPT.getAndSet(this, null);
+        return RECEIPT.getAndSet(this, (Object) null);
     }
 
     private long nanosUntil(long ticks) {
-        long nanos = pace == null ? ticks : pace.nanosAt(ticks);
-        return nanos == Saturating.NEVER ? nanos : Math.max(0, nanos - nowNanos);
+        if (nowNanos == NO_CLOCK) {
+            return ticks;
+        }
+        if (ticks <= pace.ticksAt(nowNanos)) {
+            return 0;
+        }
+        long nanos = pace.nanosAt(ticks);
+        return nanos == Saturating.NEVER ? nanos : nanos - nowNanos;
     }
 
     @Override
     public String toString() {
         String retry = retryAfter().map(wait -> ", retry after " + wait).orElse("");
-        return reason + " (" + limit + "): " + remaining() + " remaining" + retry;
+        return reason + " (" + limit() + "): " + remaining() + " remaining" + retry;
     }
 }

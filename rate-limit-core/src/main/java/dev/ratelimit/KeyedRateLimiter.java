@@ -12,11 +12,9 @@ import static java.util.Objects.requireNonNull;
  */
 public final class KeyedRateLimiter<K> {
     private final MemoryStore store;
-    private final TimeSource timeSource;
 
     private KeyedRateLimiter(Builder builder) {
         this.store = new MemoryStore(builder.limit, builder.maxKeys, builder.timeSource);
-        this.timeSource = builder.timeSource;
     }
 
     /** Starts building a limiter that gives each key this limit. */
@@ -26,7 +24,7 @@ public final class KeyedRateLimiter<K> {
 
     /** The limiter of one key. It is cheap to get and safe to keep for ever. */
     public RateLimiter forKey(K key) {
-        return new MemoryLimiter(store, requireNonNull(key, "key"), timeSource);
+        return new MemoryLimiter(store, requireNonNull(key, "key"));
     }
 
     /** The limit now in force. */

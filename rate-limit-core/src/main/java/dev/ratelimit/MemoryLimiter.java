@@ -1,16 +1,75 @@
 package dev.ratelimit;
 
 import java.time.Duration;
+import org.jspecify.annotations.Nullable;
 
-/** One key of a store in memory. It holds no state itself, so it stays right when a rested key is dropped. */
+/** One key of a store in memory. */
 class MemoryLimiter extends ReservingRateLimiter {
     final MemoryStore store;
     private final Object key;
+    private final TimeSource timeSource;
+    private final long originNanos;
 
-    MemoryLimiter(MemoryStore store, Object key, TimeSource timeSource) {
-        super(timeSource);
+    // Saves the look-up. State that has been dropped or replaced stays seized, so a stale one is never used.
+    private @Nullable State known;
+
+    MemoryLimiter(MemoryStore store, Object key) {
+        super(store.timeSource);
         this.store = store;
         this.key = key;
+        this.timeSource = store.timeSource;
+        this.originNanos = store.originNanos;
+        this.known = store.stateUnderLimit(key);
+    }
+
+    /**
+     * The plain case of {@link MemoryStore#reserve}. It is small enough for the JIT to inline, and then a caller who reads
+     * only the verdict pays for no decision and none of its figures.
+     */
+    @Override
+    public Decision tryAcquire(long permits) {
+        State state = known;
+        for (int lostAttempts = 0; state != null; lostAttempts++) {
+            Pace pace = state.pace;
+            long word = state.word();
+            long nowNanos = timeSource.nanoTime() - originNanos;
+            if (!pace.isPlain(permits, nowNanos)) {
+                break;
+            }
+            if (word != State.SEIZED) {
+                long nowTicks = pace.ticksAt(nowNanos);
+                long costTicks = permits * pace.permitTicks;
+                long startTicks = state.startTicks(word, nowTicks, costTicks);
+                boolean allowed = startTicks == nowTicks;
+                long spareTicks = state.spareTicks(word, nowTicks) - (allowed ? costTicks : 0);
+                long restedTicks =
+                        allowed ? state.charge(word, nowTicks, nowTicks, costTicks) : state.chargeNothing(word);
+                if (restedTicks != State.LOST) {
+                    return new Decision(
+                            allowed ? Decision.Reason.ALLOWED : Decision.Reason.EXHAUSTED,
+                            pace,
+                            permits,
+                            nowNanos,
+                            startTicks,
+                            spareTicks,
+                            restedTicks,
+                            allowed ? state.ledger() : null);
+                }
+            }
+            Backoff.after(lostAttempts);
+            state = lookUp();
+        }
+        Decision decision = super.tryAcquire(permits);
+        lookUp();
+        return decision;
+    }
+
+    private @Nullable State lookUp() {
+        State state = store.stateUnderLimit(key);
+        if (state != known) {
+            known = state;
+        }
+        return state;
     }
 
     @Override
@@ -50,8 +109,8 @@ class MemoryLimiter extends ReservingRateLimiter {
 
     /** The only user of its store, and so the owner of the limit. */
     static final class Keyless extends MemoryLimiter implements ConfigurableRateLimiter {
-        Keyless(MemoryStore store, TimeSource timeSource) {
-            super(store, RateLimitStore.NO_KEY, timeSource);
+        Keyless(MemoryStore store) {
+            super(store, RateLimitStore.NO_KEY);
         }
 
         @Override

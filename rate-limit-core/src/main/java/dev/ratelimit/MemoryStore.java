@@ -17,8 +17,8 @@ import org.jspecify.annotations.Nullable;
 final class MemoryStore extends RateLimitStore {
     private static final long PEEK = -1;
 
-    private final TimeSource timeSource;
-    private final long originNanos;
+    final TimeSource timeSource;
+    final long originNanos;
     private final KeyTable keys;
     private volatile RateLimit limit;
     private volatile long allPausedUntilNanos;
@@ -48,7 +48,7 @@ final class MemoryStore extends RateLimitStore {
                 && pace.serves(wanted, nowNanos)
                 && permits <= pace.maxPermits
                 && state.startTicks(word, fromTicks(pace, nowNanos, nowTicks), costTicks) == nowTicks
-                && state.charge(word, nowTicks, nowTicks, costTicks);
+                && state.charge(word, nowTicks, nowTicks, costTicks) != State.LOST;
     }
 
     @Override
@@ -58,7 +58,7 @@ final class MemoryStore extends RateLimitStore {
 
     @Override
     public Decision reserve(Object key, @Nullable RateLimit keyLimit, long permits, long maxWaitNanos) {
-        for (int lostAttempts = 0; ; ) {
+        for (int lostAttempts = 0; ; lostAttempts++) {
             State state = keys.get(key);
             if (state == null) {
                 state = stateForUnseen(key, keyLimit, permits, maxWaitNanos == PEEK);
@@ -70,11 +70,7 @@ final class MemoryStore extends RateLimitStore {
             long word = state.word();
             RateLimit wanted = limitOf(keyLimit);
             long nowNanos = nowNanos();
-            if (word == State.SEIZED) {
-                Backoff.after(lostAttempts++);
-                continue;
-            }
-            if (!pace.serves(wanted, nowNanos)) {
+            if (word == State.SEIZED || !pace.serves(wanted, nowNanos)) {
                 update(key, keyLimit, false, Change.NONE);
                 continue;
             }
@@ -87,31 +83,30 @@ final class MemoryStore extends RateLimitStore {
             boolean allowed = fits && (startTicks == nowTicks || isWithin(maxWaitNanos, pace, startTicks, nowNanos));
             boolean booked = allowed && maxWaitNanos != PEEK;
             boolean charged = booked && permits > 0;
-
-            long spareTicks;
-            long restedTicks;
-            if (charged) {
-                spareTicks = state.spareTicks(word, startTicks) - costTicks;
-                restedTicks = state.restedTicksAfter(word, startTicks, costTicks);
-            } else {
-                spareTicks = fromTicks > nowTicks ? -1 : state.spareTicks(word, nowTicks);
-                restedTicks = Math.max(fromTicks, state.restedTicks(word));
-            }
-            if (charged ? state.charge(word, nowTicks, startTicks, costTicks) : state.isStill(word)) {
-                // Made in one place only, so that the JIT can leave it off the heap.
+            long spareTicks = state.spareTicks(word, charged ? startTicks : nowTicks) - (charged ? costTicks : 0);
+            long restedTicks =
+                    charged ? state.charge(word, nowTicks, startTicks, costTicks) : state.chargeNothing(word);
+            if (restedTicks != State.LOST) {
                 return new Decision(
                         allowed ? Reason.ALLOWED : fits ? Reason.EXHAUSTED : Reason.TOO_LARGE,
-                        wanted,
-                        permits,
                         pace,
+                        permits,
                         nowNanos,
-                        startTicks == nowTicks ? Decision.AT_ONCE : startTicks,
-                        spareTicks,
-                        restedTicks,
+                        startTicks,
+                        fromTicks > nowTicks && !charged ? -1 : spareTicks,
+                        Math.max(fromTicks, restedTicks),
                         booked ? state.ledger() : null);
             }
-            Backoff.after(lostAttempts++);
+            Backoff.after(lostAttempts);
         }
+    }
+
+    /** A key's state, if it is held under the store's limit. {@link #setLimit} seizes it when that ends. */
+    @SuppressWarnings("ReferenceEquality")
+    @Nullable
+    State stateUnderLimit(Object key) {
+        State state = keys.get(key);
+        return state != null && state.pace.limit == limit ? state : null;
     }
 
     @Override

@@ -31,6 +31,7 @@ final class Pace {
 
     private final TickRate tickRate;
     private final long maxCountablePermits;
+    private final long maxPlainPermits;
     private final long originNanos;
     private final long renewAtNanos;
 
@@ -46,6 +47,7 @@ final class Pace {
             case TOKEN_BUCKET, SLIDING_WINDOW -> limit.burst();
             case SMOOTH_BURSTY, SMOOTH_WARMING_UP -> Long.MAX_VALUE;
         };
+        this.maxPlainPermits = Math.min(maxPermits, maxCountablePermits);
         if (limit.algorithm() == Algorithm.SMOOTH_WARMING_UP) {
             this.capacityTicks = Math.min(ROOM_TICKS, tickRate.ticksIn(Saturating.toNanos(limit.warmup())));
         } else if (limit.savesOneSecond()) {
@@ -79,6 +81,11 @@ final class Pace {
         }
         return new Pace(
                 limit, permitTicks, tickRate, nowNanos <= renewAtNanos ? originNanos : nowNanos, pausedUntilNanos);
+    }
+
+    /** Whether a call needs none of the special cases: it has a cost, it fits, and there is no pause or restart. */
+    boolean isPlain(long permits, long nowNanos) {
+        return permits > 0 && permits <= maxPlainPermits && nowNanos >= pausedUntilNanos && nowNanos <= renewAtNanos;
     }
 
     long costTicks(long permits) {

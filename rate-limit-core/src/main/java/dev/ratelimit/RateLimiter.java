@@ -19,7 +19,7 @@ public interface RateLimiter {
 
     /** A limiter in memory, on the given clock. */
     static ConfigurableRateLimiter create(RateLimit limit, TimeSource timeSource) {
-        return new MemoryLimiter.Keyless(new MemoryStore(limit, 1, timeSource), timeSource);
+        return new MemoryLimiter.Keyless(new MemoryStore(limit, 1, timeSource));
     }
 
     /** Waits for one permit, and returns how long that took. */

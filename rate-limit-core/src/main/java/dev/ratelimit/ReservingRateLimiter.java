@@ -24,7 +24,7 @@ public abstract class ReservingRateLimiter implements RateLimiter {
     }
 
     @Override
-    public final Decision tryAcquire(long permits) {
+    public Decision tryAcquire(long permits) {
         return reserve(checked(permits), 0);
     }
 

@@ -1,7 +1,7 @@
 package dev.ratelimit;
 
+import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
-import java.util.concurrent.atomic.AtomicLongFieldUpdater;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -16,14 +16,17 @@ abstract sealed class State permits Bucket, WarmUp, Window {
     /** The word while a writer holds the state, and for good once it has been dropped or replaced. */
     static final long SEIZED = -1;
 
-    private static final AtomicLongFieldUpdater<State> WORD = AtomicLongFieldUpdater.newUpdater(State.class, "word");
+    /** The word has moved. Changes that return a boolean say this with false. */
+    static final long LOST = -1;
+
+    private static final VarHandle WORD = Handles.field(MethodHandles.lookup(), "word", long.class);
 
     final Pace pace;
     private volatile long word;
 
     State(Pace pace, long word) {
         this.pace = pace;
-        WORD.lazySet(this, word);
+        WORD.set(this, word);
     }
 
     static State rested(Pace pace) {
@@ -46,15 +49,12 @@ abstract sealed class State permits Bucket, WarmUp, Window {
     /** When this state becomes the same as a new one. */
     abstract long restedTicks(long word);
 
-    /** What {@link #restedTicks} will be after a {@link #charge}. */
-    abstract long restedTicksAfter(long word, long startTicks, long costTicks);
-
-    /** Records a grant. Like every change, it returns false and does nothing if the word has moved. */
-    abstract boolean charge(long word, long nowTicks, long startTicks, long costTicks);
+    /** Records a grant and returns the new {@link #restedTicks}, or does nothing and returns {@link #LOST}. */
+    abstract long charge(long word, long nowTicks, long startTicks, long costTicks);
 
     /** Adds to the cost of an earlier grant, which is null if it was made from state that is gone. */
     boolean surcharge(long word, long nowTicks, @Nullable Decision grant, long extraTicks) {
-        return charge(word, nowTicks, nowTicks, extraTicks);
+        return charge(word, nowTicks, nowTicks, extraTicks) != LOST;
     }
 
     /** Gives back as much of a grant as the bound allows. No call can start before {@code fromTicks}. */
@@ -71,6 +71,12 @@ abstract sealed class State permits Bucket, WarmUp, Window {
     /** The identity by which a grant is known to be part of this state. */
     Object ledger() {
         return this;
+    }
+
+    /** Like {@link #charge}, for a step that takes nothing. */
+    final long chargeNothing(long word) {
+        long restedTicks = restedTicks(word);
+        return isStill(word) ? restedTicks : LOST;
     }
 
     /** Whether the queries since {@code word} was read saw one consistent state. */
@@ -92,6 +98,6 @@ abstract sealed class State permits Bucket, WarmUp, Window {
     }
 
     final void release(long next) {
-        WORD.lazySet(this, next);
+        WORD.setRelease(this, next);
     }
 }

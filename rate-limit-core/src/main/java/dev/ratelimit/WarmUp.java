@@ -45,21 +45,15 @@ final class WarmUp extends State {
     }
 
     @Override
-    long restedTicksAfter(long version, long startTicks, long costTicks) {
-        long cold = coldAt(startTicks);
-        return Saturating.add(
-                freeAfter(startTicks, cold, costTicks), pace.capacityTicks - Math.max(0, cold - costTicks));
-    }
-
-    @Override
-    boolean charge(long version, long nowTicks, long startTicks, long costTicks) {
+    long charge(long version, long nowTicks, long startTicks, long costTicks) {
         if (!seize(version)) {
-            return false;
+            return LOST;
         }
         coldBeforeLastGrantTicks = coldAt(startTicks);
         spend(Math.max(startTicks, freeTicks), coldBeforeLastGrantTicks, costTicks);
+        long restedTicks = restedTicks(version);
         release(version + 1);
-        return true;
+        return restedTicks;
     }
 
     /** Replays the last grant at its real cost. An earlier one has later grants built on it, and stays. */
@@ -70,7 +64,7 @@ final class WarmUp extends State {
         }
         boolean isLast = restedTicks(version) == grant.restedTicks && grant.restedTicks != Saturating.NEVER;
         if (isLast && coldBeforeLastGrantTicks != NOT_REFUNDABLE) {
-            spend(grant.startTicks(), coldBeforeLastGrantTicks, pace.costTicks(grant.permits()) - refundTicks);
+            spend(grant.startTicks, coldBeforeLastGrantTicks, pace.costTicks(grant.permits()) - refundTicks);
             coldBeforeLastGrantTicks = NOT_REFUNDABLE;
         }
         release(version + 1);
@@ -87,22 +81,18 @@ final class WarmUp extends State {
     }
 
     private void spend(long startTicks, long cold, long costTicks) {
-        freeTicks = freeAfter(startTicks, cold, costTicks);
         coldTicks = Math.max(0, cold - costTicks);
+        // A difference of two rounded areas, so that the rounding of consecutive calls cancels.
+        long premiumTicks = triangleTicks(cold) - triangleTicks(coldTicks);
+        freeTicks = Saturating.add(startTicks, Saturating.add(costTicks, premiumTicks));
     }
 
     private long coldAt(long atTicks) {
         return Math.min(pace.capacityTicks, Saturating.add(coldTicks, Math.max(0, atTicks - freeTicks)));
     }
 
-    // A difference of two rounded areas, so that the rounding of consecutive calls cancels.
-    private long freeAfter(long startTicks, long cold, long costTicks) {
-        long premiumTicks = triangleTicks(cold) - triangleTicks(Math.max(0, cold - costTicks));
-        return Saturating.add(startTicks, Saturating.add(costTicks, premiumTicks));
-    }
-
     private long triangleTicks(long cold) {
         double twiceHeight = (double) (2 * cold - pace.capacityTicks);
-        return twiceHeight <= 0 ? 0 : (long) (twiceHeight * twiceHeight / (2.0 * pace.capacityTicks) + 0.5);
+        return twiceHeight <= 0 ? 0 : (long) (twiceHeight * twiceHeight * (0.5 / (double) pace.capacityTicks) + 0.5);
     }
 }

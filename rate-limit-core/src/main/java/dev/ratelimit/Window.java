@@ -41,19 +41,14 @@ final class Window extends State {
     }
 
     @Override
-    long restedTicksAfter(long version, long startTicks, long permits) {
-        return expiry(startTicks);
-    }
-
-    @Override
-    boolean charge(long version, long nowTicks, long startTicks, long permits) {
+    long charge(long version, long nowTicks, long startTicks, long permits) {
         if (!seize(version)) {
-            return false;
+            return LOST;
         }
         try {
             log.dropOldest(expiredBy(nowTicks));
             log.append(startTicks, permits);
-            return true;
+            return expiry(startTicks);
         } finally {
             release(version + 1);
         }
@@ -64,17 +59,17 @@ final class Window extends State {
     boolean surcharge(long version, long nowTicks, @Nullable Decision grant, long extraPermits) {
         long permits = Math.min(extraPermits, NEVER - log.permitsFrom(0));
         if (grant != null && grant.permits() > 0) {
-            int index = log.indexOf(grant.startTicks());
+            int index = log.indexOf(grant.startTicks);
             if (index >= expiredBy(nowTicks)) {
                 return resize(version, index, permits);
             }
         }
-        return charge(version, nowTicks, Math.max(nowTicks, log.latestTime()), permits);
+        return charge(version, nowTicks, Math.max(nowTicks, log.latestTime()), permits) != LOST;
     }
 
     @Override
     boolean refund(long version, long fromTicks, Decision grant, long permits) {
-        int index = log.indexOf(grant.startTicks());
+        int index = log.indexOf(grant.startTicks);
         return index < 0 ? isStill(version) : resize(version, index, -permits);
     }
 
