@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
  * no grant is ever recorded on state that has left the table.
  */
 final class KeyTable {
-    private static final int LOOKS_PER_NEW_KEY = 3;
+    private static final int LOOKS_PER_NEW_KEY = 4;
     private static final int LOOKS_WHEN_FULL = 64;
 
     /** While there is room a rested key stays this long, since a regular caller would only add it again. */
@@ -79,16 +79,16 @@ final class KeyTable {
         }
     }
 
-    /** Adds the key unless it is there already. Returns false if there is no room. */
-    boolean tryAdd(Object key, State state, long nowNanos) {
+    /** Adds the key unless it is there already, and returns the state that it has. Null if there is no room. */
+    @Nullable
+    State tryAdd(Object key, State state, long nowNanos) {
         while (makeRoom(nowNanos)) {
             long held = count.get();
             if (held < maxKeys && count.compareAndSet(held, held + 1)) {
-                insert(key, state, nowNanos);
-                return true;
+                return insert(key, state, nowNanos);
             }
         }
-        return false;
+        return states.get(key);
     }
 
     /** Adds the key even past the maximum, for a debt or a pause that must not be lost. */
@@ -117,21 +117,29 @@ final class KeyTable {
         }
     }
 
-    private void insert(Object key, State state, long nowNanos) {
+    private State insert(Object key, State state, long nowNanos) {
         tidy(nowNanos);
-        if (states.putIfAbsent(key, state) != null) {
-            count.decrementAndGet();
+        State earlier = states.putIfAbsent(key, state);
+        if (earlier == null) {
+            return state;
         }
+        count.decrementAndGet();
+        return earlier;
     }
 
+    // Keys that arrive together may lie together, and a run of them would defeat the bounded search of a full table.
+    // So from half full on there is no grace, which keeps the table from filling with rested keys.
     private void tidy(long nowNanos) {
-        if (nowNanos < GRACE_NANOS || !sweeping.tryLock()) {
+        long restedByNanos = count.get() > maxKeys / 2 ? nowNanos : nowNanos - GRACE_NANOS;
+        if (restedByNanos < 0 || !sweeping.tryLock()) {
             return;
         }
         try {
             peakCount = Math.max(peakCount, count.get());
-            for (int looks = 0; looks < LOOKS_PER_NEW_KEY && count.get() > peakCount / SPARSE; looks++) {
-                dropNextIfRestedBy(nowNanos - GRACE_NANOS);
+            for (int looks = 0;
+                    looks < LOOKS_PER_NEW_KEY && count.get() > Math.min(peakCount, maxKeys) / SPARSE;
+                    looks++) {
+                dropNextIfRestedBy(restedByNanos);
             }
         } finally {
             sweeping.unlock();

@@ -28,15 +28,15 @@ class MemoryLimiter extends ReservingRateLimiter {
      */
     @Override
     public Decision tryAcquire(long permits) {
-        State state = known;
+        State state = known != null ? known : store.stateUnderLimit(key);
         for (int lostAttempts = 0; state != null; lostAttempts++) {
             Pace pace = state.pace;
             long word = state.word();
             long nowNanos = timeSource.nanoTime() - originNanos;
-            if (!pace.isPlain(permits, nowNanos)) {
-                break;
-            }
             if (word != State.SEIZED) {
+                if (!pace.isPlain(permits, nowNanos)) {
+                    break;
+                }
                 long nowTicks = pace.ticksAt(nowNanos);
                 long costTicks = permits * pace.permitTicks;
                 long startTicks = state.startTicks(word, nowTicks, costTicks);
@@ -57,19 +57,12 @@ class MemoryLimiter extends ReservingRateLimiter {
                 }
             }
             Backoff.after(lostAttempts);
-            state = lookUp();
+            state = store.stateUnderLimit(key);
+            if (state != known) {
+                known = state;
+            }
         }
-        Decision decision = super.tryAcquire(permits);
-        lookUp();
-        return decision;
-    }
-
-    private @Nullable State lookUp() {
-        State state = store.stateUnderLimit(key);
-        if (state != known) {
-            known = state;
-        }
-        return state;
+        return store.reserve(key, null, checked(permits), 0);
     }
 
     @Override

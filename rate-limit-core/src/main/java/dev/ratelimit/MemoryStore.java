@@ -265,13 +265,7 @@ final class MemoryStore extends RateLimitStore {
         if (peeking) {
             return keys.makeRoom(nowNanos) ? state : null;
         }
-        boolean hadRoom;
-        State held;
-        do {
-            hadRoom = keys.tryAdd(key, rested(keyLimit), nowNanos);
-            held = keys.get(key);
-        } while (held == null && hadRoom);
-        return held;
+        return keys.tryAdd(key, state, nowNanos);
     }
 
     private State rested(@Nullable RateLimit keyLimit) {

@@ -7,6 +7,7 @@ import static dev.ratelimit.RateLimit.tokenBucket;
 import static dev.ratelimit.RateLimiterTest.passing;
 import static java.time.Duration.ofHours;
 import static java.time.Duration.ofMinutes;
+import static java.time.Duration.ofNanos;
 import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
@@ -66,6 +67,18 @@ class KeyedRateLimiterTest {
             time.advance(ofSeconds(1));
         }
         assertThat(limiter.keyCount()).isBetween(1000L, 2000L);
+    }
+
+    @Test
+    void aStreamOfSimilarKeysIsNeverRefusedWhileMostAreRested() {
+        var limiter = keyed(perSecond(10), 262_144);
+        assertThat(IntStream.range(0, 3_000_000)
+                        .filter(i -> {
+                            time.advance(ofNanos(1000));
+                            return !limiter.forKey("customer-" + i).tryAcquire().allowed();
+                        })
+                        .count())
+                .isZero();
     }
 
     @Test

@@ -8,7 +8,10 @@ import com.github.benmanes.caffeine.cache.Caffeine;
 import com.github.benmanes.caffeine.cache.LoadingCache;
 import dev.ratelimit.KeyedRateLimiter;
 import io.github.bucket4j.Bucket;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.IntStream;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.Param;
@@ -24,6 +27,7 @@ public class KeysBenchmark {
     @Param({"1000", "1000000"})
     public int keyCount;
 
+    private final Map<String, AtomicLong> words = new ConcurrentHashMap<>();
     private String[] keys;
     private KeyedRateLimiter<String> ours;
     private LoadingCache<String, Bucket> buckets;
@@ -35,11 +39,17 @@ public class KeysBenchmark {
         ours = KeyedRateLimiter.builder(perSecond(RATE)).build();
         buckets = cache().build(key -> bucket4j());
         guavas = cache().build(key -> com.google.common.util.concurrent.RateLimiter.create(RATE));
+        String subject = run.getBenchmark().substring(run.getBenchmark().lastIndexOf('.') + 1);
         for (String key : keys) {
-            Object unused = run.getBenchmark().endsWith("ours")
-                    ? ours.forKey(key).tryAcquire()
-                    : (run.getBenchmark().endsWith("Guava") ? guavas : buckets).get(key);
+            Object unused = switch (subject) {
+                case "ours" -> ours.forKey(key).tryAcquire();
+                case "cachedGuava" -> guavas.get(key);
+                case "cachedBucket4j" -> buckets.get(key);
+                default -> words.put(key, new AtomicLong());
+            };
         }
+        // Long-lived keys are in the old generation. Left young, they would be copied again at each collection.
+        java.lang.management.ManagementFactory.getMemoryMXBean().gc();
     }
 
     static Caffeine<Object, Object> cache() {
@@ -65,6 +75,12 @@ public class KeysBenchmark {
     @Benchmark
     public boolean cachedGuava() {
         return guavas.get(anyKey()).tryAcquire();
+    }
+
+    /** The floor: finding one word for the key, and reading the clock. */
+    @Benchmark
+    public long mapAndClockAlone() {
+        return words.get(anyKey()).get() + System.nanoTime();
     }
 
     private String anyKey() {

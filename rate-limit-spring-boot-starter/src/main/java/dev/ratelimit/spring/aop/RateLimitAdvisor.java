@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import dev.ratelimit.spring.rule.RateLimitProperties;
 import java.lang.reflect.Method;
 import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 import org.aopalliance.aop.Advice;
 import org.aopalliance.intercept.MethodInterceptor;
@@ -20,6 +21,10 @@ import org.springframework.util.function.SingletonSupplier;
 
 /** The entry for calls through a Spring proxy. It is a plain advisor because an {@code @Around} method costs far more. */
 public final class RateLimitAdvisor implements PointcutAdvisor, Ordered {
+    private record Resolved(Class<?> targetClass, LimitedMethod method) {}
+
+    // Nearly every method is called on one class only, which this finds in one look-up.
+    private final Map<Method, Resolved> firstByMethod = new ConcurrentHashMap<>();
     private final SingletonSupplier<LimitedMethods> methods;
     private final MethodInterceptor interceptor = this::invoke;
     private final Pointcut pointcut = new Annotated();
@@ -55,13 +60,20 @@ public final class RateLimitAdvisor implements PointcutAdvisor, Ordered {
 
     private @Nullable Object invoke(MethodInvocation invocation) throws Throwable {
         Class<?> targetClass = requireNonNull(invocation.getThis()).getClass();
+        Resolved first = firstByMethod.get(invocation.getMethod());
+        boolean known = first != null && first.targetClass() == targetClass;
+        return (known ? requireNonNull(first).method() : resolve(invocation.getMethod(), targetClass)).call(invocation);
+    }
+
+    private LimitedMethod resolve(Method called, Class<?> targetClass) {
         Map<Method, LimitedMethod> limited = methods.obtain().methodsOf(targetClass);
-        LimitedMethod method = limited.get(invocation.getMethod());
+        LimitedMethod method = limited.get(called);
         if (method == null) {
-            method = requireNonNull(limited.get(AopUtils.getMostSpecificMethod(invocation.getMethod(), targetClass)));
-            limited.put(invocation.getMethod(), method);
+            method = requireNonNull(limited.get(AopUtils.getMostSpecificMethod(called, targetClass)));
+            limited.put(called, method);
         }
-        return method.call(invocation);
+        firstByMethod.putIfAbsent(called, new Resolved(targetClass, method));
+        return method;
     }
 
     private final class Annotated extends StaticMethodMatcherPointcut {

@@ -24,23 +24,22 @@ import org.springframework.core.type.AnnotationMetadata;
 @Configuration(proxyBeanMethods = false)
 @Import(InterceptionConfiguration.ProxyCreator.class)
 class InterceptionConfiguration {
-    @Bean
+    @Bean("dev.ratelimit.beanChecker")
     @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
-    static LimitedBeanChecker rateLimitedBeanChecker(ConfigurableListableBeanFactory beans) {
+    static LimitedBeanChecker beanChecker(ConfigurableListableBeanFactory beans) {
         return new LimitedBeanChecker(beans);
     }
 
-    @Bean
+    @Bean("dev.ratelimit.advisor")
     @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
-    static RateLimitAdvisor rateLimitAdvisor(ObjectProvider<LimitedMethods> methods, Environment environment) {
+    static RateLimitAdvisor advisor(ObjectProvider<LimitedMethods> methods, Environment environment) {
         return new RateLimitAdvisor(methods::getObject, new Settings(environment).properties());
     }
 
     /** A post-processor only so that it is made first: woven methods may be called while other beans start. */
-    @Bean
+    @Bean("dev.ratelimit.aspectConnection")
     @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
-    static AspectConnection rateLimitAspectConnection(
-            ObjectProvider<LimitedMethods> methods, RateLimitAdvisor advisor) {
+    static AspectConnection aspectConnection(ObjectProvider<LimitedMethods> methods, RateLimitAdvisor advisor) {
         return new AspectConnection(advisor.isActive() ? () -> {} : RateLimitAspect.connect(methods::getObject));
     }
 

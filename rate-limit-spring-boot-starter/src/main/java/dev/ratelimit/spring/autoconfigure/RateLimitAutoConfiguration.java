@@ -24,14 +24,17 @@ import org.springframework.context.annotation.DependsOn;
 import org.springframework.context.annotation.Import;
 import org.springframework.util.function.SingletonSupplier;
 
-/** Sets up rate limiting. A test slice takes it in with {@code @ImportAutoConfiguration}. */
+/**
+ * Sets up rate limiting. Its beans have qualified names, because other limiters in the same application take the plain
+ * ones: Resilience4j has a {@code rateLimiterRegistry}.
+ */
 @AutoConfiguration
 @Import(InterceptionConfiguration.class)
 public final class RateLimitAutoConfiguration {
     RateLimitAutoConfiguration() {}
 
-    @Bean
-    Limits rateLimits(
+    @Bean("dev.ratelimit.limits")
+    Limits limits(
             ApplicationContext context,
             ObjectProvider<TimeSource> time,
             ObjectProvider<RateLimitResolver> resolver,
@@ -45,13 +48,13 @@ public final class RateLimitAutoConfiguration {
                         new RefusalEvents(context)));
     }
 
-    @Bean
-    Expressions rateLimitExpressions(ConfigurableListableBeanFactory beans) {
+    @Bean("dev.ratelimit.expressions")
+    Expressions expressions(ConfigurableListableBeanFactory beans) {
         return new Expressions(beans);
     }
 
-    @Bean
-    LimitedMethods rateLimitedMethods(
+    @Bean("dev.ratelimit.methods")
+    LimitedMethods methods(
             Limits limits,
             Expressions expressions,
             ObjectProvider<HttpCall.Source> requests,
@@ -60,15 +63,15 @@ public final class RateLimitAutoConfiguration {
     }
 
     /** It waits for the methods, since their annotations define limits too. */
-    @Bean
+    @Bean("dev.ratelimit.registry")
     @ConditionalOnMissingBean
-    @DependsOn("rateLimitedMethods")
-    RateLimiterRegistry rateLimiterRegistry(Limits limits) {
+    @DependsOn("dev.ratelimit.methods")
+    RateLimiterRegistry registry(Limits limits) {
         return new Registry(limits);
     }
 
-    @Bean
-    SmartInitializingSingleton rateLimitFinalChecks(Limits limits, ObjectProvider<RateLimitResolver> resolver) {
+    @Bean("dev.ratelimit.finalChecks")
+    SmartInitializingSingleton finalChecks(Limits limits, ObjectProvider<RateLimitResolver> resolver) {
         return () -> {
             // Two resolvers fail here, not at the first keyed call.
             resolver.getIfAvailable();
