@@ -7,6 +7,7 @@ import dev.ratelimit.spring.rule.HttpCall;
 import dev.ratelimit.spring.rule.Limits;
 import dev.ratelimit.spring.rule.NamedLimit;
 import dev.ratelimit.spring.rule.RateLimitProperties.Mode;
+import dev.ratelimit.spring.rule.RequestUse;
 import dev.ratelimit.spring.rule.Rule;
 import dev.ratelimit.spring.rule.Settings;
 import java.lang.reflect.Method;
@@ -26,7 +27,7 @@ import org.springframework.core.task.TaskDecorator;
 import org.springframework.util.ClassUtils;
 
 /** Resolves the annotated methods of each class once, and finds them again for each call. */
-public final class LimitedMethods {
+public final class LimitedMethods implements RequestUse {
     private static final boolean HAS_REACTOR =
             ClassUtils.isPresent("reactor.core.publisher.Mono", LimitedMethods.class.getClassLoader());
 
@@ -63,12 +64,12 @@ public final class LimitedMethods {
         limits.addConfigured();
     }
 
-    /** Whether a method resolved so far has a use for its HTTP request. */
+    @Override
     public boolean anyNeedsRequest() {
         return anyNeedsRequest;
     }
 
-    /** Whether a method resolved so far reads {@code principalName}. */
+    @Override
     public boolean anyReadsPrincipal() {
         return anyReadsPrincipal;
     }

@@ -7,6 +7,7 @@ import dev.ratelimit.spring.aop.LimitedMethods;
 import dev.ratelimit.spring.rule.Expressions;
 import dev.ratelimit.spring.rule.HttpCall;
 import dev.ratelimit.spring.rule.Limits;
+import dev.ratelimit.spring.rule.Refreshable;
 import dev.ratelimit.spring.rule.RefusalEvents;
 import dev.ratelimit.spring.rule.Registry;
 import dev.ratelimit.spring.rule.Settings;
@@ -22,6 +23,7 @@ import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.DependsOn;
 import org.springframework.context.annotation.Import;
+import org.springframework.core.env.Environment;
 import org.springframework.util.function.SingletonSupplier;
 
 /**
@@ -29,7 +31,7 @@ import org.springframework.util.function.SingletonSupplier;
  * ones: Resilience4j has a {@code rateLimiterRegistry}.
  */
 @AutoConfiguration
-@Import(InterceptionConfiguration.class)
+@Import({InterceptionConfiguration.class, WebConfiguration.class, OperationsConfiguration.class})
 public final class RateLimitAutoConfiguration {
     RateLimitAutoConfiguration() {}
 
@@ -77,6 +79,11 @@ public final class RateLimitAutoConfiguration {
             resolver.getIfAvailable();
             limits.logUnused();
         };
+    }
+
+    @Bean("dev.ratelimit.refreshListener")
+    RefreshListener refreshListener(Environment environment, Limits limits, ObjectProvider<Refreshable> otherParts) {
+        return new RefreshListener(environment, limits, otherParts);
     }
 
     private static <T> Supplier<Optional<T>> lazily(ObjectProvider<T> bean) {

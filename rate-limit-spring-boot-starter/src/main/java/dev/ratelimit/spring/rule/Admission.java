@@ -42,6 +42,15 @@ public final class Admission {
                 refusingRule().limit().name(), requireNonNull(refused).decision());
     }
 
+    /** The refusal, for a blocking call that is about to throw it. */
+    public RateLimitExceededException refusalToThrow() {
+        RateLimitExceededException refusal = refusal();
+        if (reporting && request != null) {
+            request.threw(refusal);
+        }
+        return refusal;
+    }
+
     /** Whether the result of the call decides a cost. */
     public boolean needsSettling() {
         for (int i = 0; i < claims.size(); i++) {

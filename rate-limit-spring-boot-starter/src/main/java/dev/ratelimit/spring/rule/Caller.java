@@ -1,5 +1,6 @@
 package dev.ratelimit.spring.rule;
 
+import java.security.Principal;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 import org.springframework.security.authentication.AnonymousAuthenticationToken;
@@ -19,6 +20,11 @@ public final class Caller {
 
     Caller(@Nullable HttpCall request) {
         this.request = request;
+    }
+
+    /** Whether a principal is only Spring Security's stand-in for nobody. */
+    public static boolean isAnonymous(Principal user) {
+        return HAS_SECURITY && Security.isAnonymous(user);
     }
 
     /** {@code clientIp}. */
@@ -60,9 +66,12 @@ public final class Caller {
     private static final class Security {
         static @Nullable String userName() {
             Authentication user = SecurityContextHolder.getContext().getAuthentication();
-            return user == null || !user.isAuthenticated() || user instanceof AnonymousAuthenticationToken
-                    ? null
-                    : user.getName();
+            return user == null || isAnonymous(user) ? null : user.getName();
+        }
+
+        static boolean isAnonymous(Principal user) {
+            return user instanceof AnonymousAuthenticationToken
+                    || (user instanceof Authentication token && !token.isAuthenticated());
         }
     }
 }

@@ -79,6 +79,12 @@ final class Definition {
         return RateLayer.merge(name, layers(settings)).statesRate();
     }
 
+    RateLimit adjusted(Settings settings, RateLayer change) {
+        List<RateLayer> layers = layers(settings);
+        layers.add(0, change);
+        return RateLayer.merge(name, layers).toLimit();
+    }
+
     Policy policy(Settings settings, String askedBy) {
         Limit own = settings.limit(id);
         Defaults defaults = settings.properties().defaults();

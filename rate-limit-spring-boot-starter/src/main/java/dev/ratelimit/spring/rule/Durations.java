@@ -4,12 +4,13 @@ import java.time.Duration;
 import org.springframework.boot.convert.DurationStyle;
 
 /** Boot's duration formats, plus {@code forever}, less the bare number that Boot would read as milliseconds. */
-final class Durations {
+public final class Durations {
     static final Duration FOREVER = Duration.ofNanos(Long.MAX_VALUE);
 
     private Durations() {}
 
-    static Duration parse(String written) {
+    /** Throws an {@link IllegalArgumentException} that says what is wrong. */
+    public static Duration parse(String written) {
         String text = written.strip();
         if (text.equalsIgnoreCase("forever")) {
             return FOREVER;

@@ -1,6 +1,7 @@
 package dev.ratelimit.spring.rule;
 
 import dev.ratelimit.Decision;
+import dev.ratelimit.spring.RateLimitExceededException;
 import org.jspecify.annotations.Nullable;
 
 /** The HTTP request that a call is part of, on either web stack. It is also the key of one in a Reactor context. */
@@ -22,6 +23,9 @@ public interface HttpCall {
 
     /** Tells the client where it stands with a limit. */
     void report(NamedLimit limit, Decision decision);
+
+    /** Hears that the controller method itself was refused, and that no fallback answered. */
+    default void threw(RateLimitExceededException refusal) {}
 
     /** Finds the request that this thread is serving. */
     interface Source {

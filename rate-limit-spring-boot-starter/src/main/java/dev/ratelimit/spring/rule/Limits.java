@@ -3,6 +3,7 @@ package dev.ratelimit.spring.rule;
 import static java.util.Objects.requireNonNull;
 import static java.util.Objects.requireNonNullElse;
 
+import dev.ratelimit.RateLimit;
 import dev.ratelimit.TimeSource;
 import dev.ratelimit.spring.RateLimitResolver;
 import dev.ratelimit.spring.RateLimited;
@@ -90,6 +91,8 @@ public final class Limits {
     public synchronized NamedLimit limitOfRoute(String name, String route, Settings reading) {
         Definition definition = named(name, route);
         routedIds.add(definition.id);
+        // A refresh may have removed a limit that is still running.
+        definition.policy(reading, route);
         return limitOf(definition, route, reading);
     }
 
@@ -116,9 +119,22 @@ public final class Limits {
 
     /** Checks changed properties against every limit, and returns the step that puts them in force. */
     public synchronized Runnable prepare(Settings next) {
+        RateLimitProperties now = settings.properties();
+        if (next.properties().mode() != now.mode() || next.properties().order() != now.order()) {
+            throw new InvalidRateLimitException(
+                    "rate-limit.mode and rate-limit.order",
+                    "they cannot change while running",
+                    "Restart the application");
+        }
         Map<NamedLimit, Policy> policies = new HashMap<>();
         byId.forEach((id, limit) -> {
             Definition definition = requireNonNull(definitions.get(id));
+            if (definition.methods().isEmpty()
+                    && !definition.hasRate(next)
+                    && limit.policy().enabled()) {
+                // Its properties are gone, but code may still hold it, so it goes on as it was.
+                return;
+            }
             Policy policy = definition.policy(next, "The limit '" + limit.name() + "'");
             if (policy.store() != limit.policy().store()) {
                 throw new InvalidRateLimitException(
@@ -169,6 +185,11 @@ public final class Limits {
         return byId.values().stream()
                 .sorted(Comparator.comparing(NamedLimit::name))
                 .toList();
+    }
+
+    /** What a limit would be with these settings laid over the configured ones. */
+    public synchronized RateLimit adjusted(NamedLimit limit, RateLimitProperties.Rate rate) {
+        return requireNonNull(definitions.get(limit.id())).adjusted(settings, new RateLayer("The change", rate));
     }
 
     /** The methods that a limit is on. */

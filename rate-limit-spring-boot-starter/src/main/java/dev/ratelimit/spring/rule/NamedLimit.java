@@ -80,6 +80,11 @@ public final class NamedLimit {
         return new NamedLimiter(this, key, collaborators.time());
     }
 
+    /** What the store says of a key, even if the limit is off or on a dry run. */
+    public Decision peek(@Nullable String key) {
+        return store.peek(Keys.forStore(key), keyLimit(key), 1);
+    }
+
     String id() {
         return id;
     }

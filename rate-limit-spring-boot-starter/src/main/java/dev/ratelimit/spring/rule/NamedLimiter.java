@@ -48,7 +48,7 @@ final class NamedLimiter extends ReservingRateLimiter {
         if (!limit.policy().enabled()) {
             return free(1);
         }
-        Decision decision = store.peek(storeKey, limit.keyLimit(key), 1);
+        Decision decision = limit.peek(key);
         return limit.policy().dryRun() ? waived(decision) : decision;
     }
 

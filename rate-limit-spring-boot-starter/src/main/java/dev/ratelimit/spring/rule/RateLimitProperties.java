@@ -2,6 +2,7 @@ package dev.ratelimit.spring.rule;
 
 import dev.ratelimit.Algorithm;
 import java.time.Duration;
+import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 import org.springframework.boot.context.properties.ConfigurationProperties;
@@ -16,6 +17,8 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  * @param order Order of the advice. The default is inside Spring Security's, and outside transactions and caching.
  * @param defaults Settings for limits that do not state their own.
  * @param limits Limits by name. Their settings beat the annotation's.
+ * @param routes Paths to limit without an annotation.
+ * @param web Settings for HTTP.
  */
 @ConfigurationProperties(RateLimitProperties.PREFIX)
 public record RateLimitProperties(
@@ -27,7 +30,9 @@ public record RateLimitProperties(
         int order,
 
         @DefaultValue Defaults defaults,
-        @DefaultValue Map<String, Limit> limits) {
+        @DefaultValue Map<String, Limit> limits,
+        @DefaultValue List<Route> routes,
+        @DefaultValue Web web) {
 
     /** What all the properties start with. */
     public static final String PREFIX = "rate-limit";
@@ -135,4 +140,44 @@ public record RateLimitProperties(
 
         static final Rate UNSET = new Rate(null, null, null, null, null, null);
     }
+
+    /**
+     * A path that a limit applies to.
+     *
+     * @param path Path pattern, as for a request mapping.
+     * @param methods HTTP methods. The default is all.
+     * @param limit Name of the limit.
+     * @param key Expression for who is calling, such as clientIp.
+     * @param cost Expression for how many permits a request takes.
+     * @param condition Expression for whether the limit applies to a request.
+     */
+    public record Route(
+            @DefaultValue("") String path,
+            @DefaultValue List<String> methods,
+            @DefaultValue("") String limit,
+            @DefaultValue("") String key,
+            @DefaultValue("") String cost,
+            @DefaultValue("") String condition) {}
+
+    /** Which headers tell clients where they stand. */
+    public enum Headers {
+        /** X-RateLimit-Limit, -Remaining and -Reset, for the tightest limit. */
+        X_RATELIMIT,
+        /** RateLimit-Policy and RateLimit, for every limit. */
+        IETF,
+        /** None, though a refusal still has Retry-After. */
+        NONE
+    }
+
+    /**
+     * Settings for HTTP.
+     *
+     * @param headers Which headers tell clients where they stand.
+     * @param trustedProxies Addresses or CIDR ranges of the proxies whose X-Forwarded-For is believed.
+     * @param ipv6PrefixLength How many leading bits of an IPv6 address make one client.
+     */
+    public record Web(
+            @DefaultValue("x-ratelimit") Headers headers,
+            @DefaultValue List<String> trustedProxies,
+            @DefaultValue("56") int ipv6PrefixLength) {}
 }

@@ -40,7 +40,9 @@ final class StrictBinder {
     private final Iterable<ConfigurationPropertySource> sources;
     private final PlaceholdersResolver placeholders;
     private final ApplicationConversionService conversions = new ApplicationConversionService();
-    private final IdentityHashMap<Object, ConfigurationPropertyName> namesOfRates = new IdentityHashMap<>();
+    private final List<Binder> bindersBySource = new ArrayList<>();
+    private final IdentityHashMap<Object, List<RateLayer>> layersOfRates = new IdentityHashMap<>();
+    private final Set<ConfigurationPropertyName> rateNames = new HashSet<>();
     private final Set<ConfigurationPropertyName> boundNames = new HashSet<>();
 
     StrictBinder(Environment environment) {
@@ -49,6 +51,7 @@ final class StrictBinder {
         conversions.addConverter(String.class, Duration.class, Durations::parse);
         conversions.addConverter(Number.class, Duration.class, number -> Durations.parse(number.toString()));
         conversions.addConverter(Double.class, Long.class, StrictBinder::whole);
+        sources.forEach(source -> bindersBySource.add(new Binder(List.of(source), placeholders, conversions)));
     }
 
     RateLimitProperties bind() {
@@ -65,31 +68,27 @@ final class StrictBinder {
     }
 
     List<RateLayer> layersOf(Object bound) {
-        ConfigurationPropertyName name = namesOfRates.get(bound);
+        return layersOfRates.getOrDefault(bound, List.of());
+    }
+
+    private List<RateLayer> layersAt(ConfigurationPropertyName name) {
         List<RateLayer> layers = new ArrayList<>();
-        if (name != null) {
-            for (ConfigurationPropertySource source : sources) {
-                new Binder(List.of(source), placeholders, conversions)
-                        .bind(name, Bindable.of(Rate.class))
-                        .ifBound(rate -> layers.add(new RateLayer(masked(name), rate)));
-            }
+        for (Binder source : bindersBySource) {
+            source.bind(name, Bindable.of(Rate.class)).ifBound(rate -> layers.add(new RateLayer(masked(name), rate)));
         }
         return layers;
     }
 
     private void checkWhatBootOverlooks() {
-        Set<ConfigurationPropertyName> rates = new HashSet<>(namesOfRates.values());
+
         for (ConfigurationPropertySource source : sources) {
             if (source instanceof IterableConfigurationPropertySource names) {
-                names.stream()
-                        .filter(name -> !boundNames.contains(name))
-                        .forEach(name -> checkUnbound(name, source, rates));
+                names.stream().filter(name -> !boundNames.contains(name)).forEach(name -> checkUnbound(name, source));
             }
         }
     }
 
-    private static void checkUnbound(
-            ConfigurationPropertyName name, ConfigurationPropertySource source, Set<ConfigurationPropertyName> rates) {
+    private void checkUnbound(ConfigurationPropertyName name, ConfigurationPropertySource source) {
         if (isEnvironmentVariables(source)
                 && OWN_VARIABLE.matcher(name.toString()).matches()) {
             throw new InvalidRateLimitException(
@@ -98,7 +97,7 @@ final class StrictBinder {
                     "Drop the dashes and put an underscore for each dot, as in RATELIMIT_LIMITS_PAYMENTAPI_PERMITSPERSECOND");
         }
         // YAML reads { permits: 1,000 } as one permit and a stray key, which Boot takes for a list's leftover.
-        if (name.isLastElementIndexed() && rates.contains(name.getParent())) {
+        if (name.isLastElementIndexed() && rateNames.contains(name.getParent())) {
             throw new InvalidRateLimitException(
                     masked(name.getParent()),
                     "it has a stray number among its settings",
@@ -154,7 +153,8 @@ final class StrictBinder {
             // Boot also reads a variable that has an underscore for every dash.
             boundNames.add(ConfigurationPropertyName.adapt(name.toString().replace('-', '.'), '.'));
             if (result instanceof Limit || result instanceof Rate) {
-                namesOfRates.put(result, name);
+                rateNames.add(name);
+                layersOfRates.put(result, layersAt(name));
             }
             return result;
         }

@@ -1,0 +1,91 @@
+package dev.ratelimit.spring.actuate;
+
+import dev.ratelimit.Decision;
+import dev.ratelimit.RateLimit;
+import dev.ratelimit.spring.rule.Counts;
+import dev.ratelimit.spring.rule.NamedLimit;
+import dev.ratelimit.spring.rule.Policy;
+import java.time.Duration;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+import org.springframework.boot.actuate.endpoint.OperationResponseBody;
+
+/** One limit as the endpoint shows it. No key appears in it. */
+record LimitView(
+        String name,
+        String limit,
+        Map<String, Object> settings,
+        List<KeyOverride> overrides,
+        List<String> methods,
+        List<String> routes,
+        Map<String, Long> calls,
+        double waitedSeconds,
+        long keysHeld,
+        boolean storeUp,
+        State state)
+        implements OperationResponseBody {
+
+    /** The key is masked. */
+    record KeyOverride(String key, String limit) {}
+
+    /** The allowance of the key that was asked for, or of calls without a key. */
+    record State(String limit, long remaining, double retryAfterSeconds, double resetAfterSeconds) {
+        static State of(Decision peek) {
+            return new State(
+                    peek.limit().toString(),
+                    peek.remaining(),
+                    seconds(peek.retryAfter().orElse(Duration.ZERO)),
+                    seconds(peek.resetAfter()));
+        }
+    }
+
+    static LimitView of(NamedLimit limit, @Nullable String key, List<String> methods, List<String> routes) {
+        Map<String, Long> calls = new LinkedHashMap<>();
+        for (Counts.Outcome outcome : Counts.Outcome.values()) {
+            calls.put(outcome.label(), limit.counts().calls(outcome));
+        }
+        List<KeyOverride> overrides = limit.policy().overrides().values().stream()
+                .map(RateLimit::toString)
+                .sorted()
+                .map(own -> new KeyOverride("******", own))
+                .toList();
+        return new LimitView(
+                limit.name(),
+                limit.store().limit().toString(),
+                settingsOf(limit),
+                overrides,
+                methods,
+                routes,
+                calls,
+                limit.counts().waitedNanos() / 1e9,
+                limit.store().keyCount(),
+                limit.isStoreUp(),
+                State.of(limit.peek(key)));
+    }
+
+    private static Map<String, Object> settingsOf(NamedLimit limit) {
+        RateLimit rate = limit.store().limit();
+        Policy policy = limit.policy();
+        Map<String, Object> settings = new LinkedHashMap<>();
+        settings.put("algorithm", rate.algorithm());
+        settings.put("permits", rate.permits());
+        settings.put("per", rate.period().toString());
+        settings.put("burst", rate.burst());
+        settings.put("warmup", rate.warmup().toString());
+        settings.put("maxWait", Collections.max(policy.maxWaits().values()).toString());
+        settings.put("enabled", policy.enabled());
+        settings.put("dryRun", policy.dryRun());
+        settings.put("maxKeys", policy.maxKeys());
+        settings.put("httpStatus", policy.httpStatus());
+        settings.put("store", policy.store());
+        settings.put("onStoreFailure", policy.onStoreFailure());
+        return settings;
+    }
+
+    private static double seconds(Duration duration) {
+        return (double) duration.toNanos() / 1e9;
+    }
+}

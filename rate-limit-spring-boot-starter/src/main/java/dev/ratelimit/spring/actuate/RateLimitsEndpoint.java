@@ -1,0 +1,129 @@
+package dev.ratelimit.spring.actuate;
+
+import dev.ratelimit.Algorithm;
+import dev.ratelimit.spring.rule.Durations;
+import dev.ratelimit.spring.rule.InvalidRateLimitException;
+import dev.ratelimit.spring.rule.Limits;
+import dev.ratelimit.spring.rule.NamedLimit;
+import dev.ratelimit.spring.rule.RateLimitProperties;
+import dev.ratelimit.spring.rule.RouteListing;
+import java.time.Duration;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import org.springframework.boot.actuate.endpoint.Access;
+import org.springframework.boot.actuate.endpoint.InvalidEndpointRequestException;
+import org.springframework.boot.actuate.endpoint.OperationResponseBody;
+import org.springframework.boot.actuate.endpoint.annotation.DeleteOperation;
+import org.springframework.boot.actuate.endpoint.annotation.Endpoint;
+import org.springframework.boot.actuate.endpoint.annotation.ReadOperation;
+import org.springframework.boot.actuate.endpoint.annotation.Selector;
+import org.springframework.boot.actuate.endpoint.annotation.WriteOperation;
+
+/** The {@code ratelimits} endpoint. It only reads until {@code management.endpoint.ratelimits.access} is unrestricted. */
+@Endpoint(id = "ratelimits", defaultAccess = Access.READ_ONLY)
+@SuppressWarnings("deprecation") // Boot 3.5 knows an optional parameter only by Spring's own @Nullable.
+public final class RateLimitsEndpoint {
+    private final Limits limits;
+    private final RouteListing routes;
+
+    /** Shows these limits. */
+    public RateLimitsEndpoint(Limits limits, RouteListing routes) {
+        this.limits = limits;
+        this.routes = routes;
+    }
+
+    /** Every limit. */
+    @ReadOperation
+    public Map<String, Object> limits() {
+        return Map.of(
+                "limits", limits.all().stream().map(limit -> view(limit, null)).toList());
+    }
+
+    /** One limit, with the state of a key. Null, which is a 404, if there is none of that name. */
+    @ReadOperation
+    public @Nullable OperationResponseBody limit(@Selector String name, @org.springframework.lang.Nullable String key) {
+        NamedLimit limit = limits.find(name);
+        return limit == null ? null : view(limit, key);
+    }
+
+    /** Resets a key, or without one the whole limit. */
+    @DeleteOperation
+    public OperationResponseBody reset(@Selector String name, @org.springframework.lang.Nullable String key) {
+        NamedLimit limit = existing(name);
+        if (key == null) {
+            limit.store().resetAll();
+        } else {
+            limit.limiter(key).reset();
+        }
+        return view(limit, key);
+    }
+
+    /** Pauses a key or the whole limit, or lays rate settings over the configured ones on this instance. */
+    @WriteOperation
+    public OperationResponseBody change(
+            @Selector String name,
+            @org.springframework.lang.Nullable String key,
+            @org.springframework.lang.Nullable String pause,
+            @org.springframework.lang.Nullable Double permitsPerSecond,
+            @org.springframework.lang.Nullable Long permits,
+            @org.springframework.lang.Nullable String per,
+            @org.springframework.lang.Nullable Algorithm algorithm,
+            @org.springframework.lang.Nullable Long burst,
+            @org.springframework.lang.Nullable String warmup) {
+        NamedLimit limit = existing(name);
+        boolean changesRate = Stream.of(permitsPerSecond, permits, per, algorithm, burst, warmup)
+                .anyMatch(Objects::nonNull);
+        try {
+            if (pause != null && !changesRate) {
+                pause(limit, key, Durations.parse(pause));
+            } else if (changesRate && pause == null && key == null) {
+                changeRate(
+                        limit,
+                        new RateLimitProperties.Rate(
+                                permitsPerSecond, permits, duration(per), algorithm, burst, duration(warmup)));
+            } else {
+                throw invalid("Send either a pause, with or without a key, or the settings of a rate");
+            }
+        } catch (InvalidRateLimitException | IllegalArgumentException e) {
+            throw invalid(String.valueOf(e.getMessage()));
+        }
+        return view(limit, key);
+    }
+
+    private static void pause(NamedLimit limit, @Nullable String key, Duration duration) {
+        if (key == null) {
+            limit.store().pauseAll(duration);
+        } else {
+            limit.limiter(key).pause(duration);
+        }
+    }
+
+    private void changeRate(NamedLimit limit, RateLimitProperties.Rate rate) {
+        if (limit.policy().store() != RateLimitProperties.Store.MEMORY) {
+            throw invalid("All instances share this limit, so change it in their properties");
+        }
+        limit.store().setLimit(limits.adjusted(limit, rate));
+    }
+
+    private LimitView view(NamedLimit limit, @Nullable String key) {
+        return LimitView.of(limit, key, limits.methodsOf(limit), routes.routesOf(limit));
+    }
+
+    private NamedLimit existing(String name) {
+        NamedLimit limit = limits.find(name);
+        if (limit == null) {
+            throw invalid("No limit has that name");
+        }
+        return limit;
+    }
+
+    private static @Nullable Duration duration(@Nullable String text) {
+        return text == null ? null : Durations.parse(text);
+    }
+
+    private static InvalidEndpointRequestException invalid(String reason) {
+        return new InvalidEndpointRequestException(reason, reason);
+    }
+}

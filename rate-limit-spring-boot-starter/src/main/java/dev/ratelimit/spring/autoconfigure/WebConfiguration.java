@@ -1,0 +1,27 @@
+package dev.ratelimit.spring.autoconfigure;
+
+import dev.ratelimit.spring.rule.Expressions;
+import dev.ratelimit.spring.rule.Limits;
+import dev.ratelimit.spring.web.ReactiveConfiguration;
+import dev.ratelimit.spring.web.ServletConfiguration;
+import dev.ratelimit.spring.web.WebRules;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.DependsOn;
+import org.springframework.context.annotation.Import;
+
+/** Routes, headers and refusals, if the application serves HTTP. */
+@Configuration(proxyBeanMethods = false)
+@ConditionalOnWebApplication
+@ConditionalOnClass(name = "org.springframework.web.util.pattern.PathPattern")
+@Import({ServletConfiguration.class, ReactiveConfiguration.class})
+class WebConfiguration {
+    /** It waits for the methods, since a route may name a limit that an annotation defines. */
+    @Bean("dev.ratelimit.webRules")
+    @DependsOn("dev.ratelimit.methods")
+    WebRules webRules(Limits limits, Expressions expressions) {
+        return new WebRules(limits, expressions);
+    }
+}

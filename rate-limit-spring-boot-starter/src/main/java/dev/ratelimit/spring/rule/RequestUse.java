@@ -1,0 +1,10 @@
+package dev.ratelimit.spring.rule;
+
+/** What the limited methods need of a request, so that an application pays only for that. */
+public interface RequestUse {
+    /** Whether any reads the request or sets headers. */
+    boolean anyNeedsRequest();
+
+    /** Whether any reads {@code principalName}. */
+    boolean anyReadsPrincipal();
+}

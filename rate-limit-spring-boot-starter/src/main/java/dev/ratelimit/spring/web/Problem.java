@@ -1,0 +1,34 @@
+package dev.ratelimit.spring.web;
+
+import dev.ratelimit.Decision;
+import java.nio.charset.StandardCharsets;
+import org.springframework.http.HttpStatus;
+
+/**
+ * A refusal as an RFC 9457 problem. Its text is all our own: it names no limit, key or path.
+ *
+ * @param retryAfterSeconds zero where waiting cannot help
+ */
+record Problem(int status, long retryAfterSeconds, String detail) {
+    static Problem of(Decision decision, int status) {
+        long seconds = decision.retryAfter()
+                .map(wait -> Math.max(1, Standing.secondsRoundedUp(wait)))
+                .orElse(0L);
+        return switch (decision.reason()) {
+            case ALLOWED, EXHAUSTED ->
+                new Problem(status, seconds, "The rate limit is used up. Retry in " + seconds + " s.");
+            case TOO_LARGE -> new Problem(status, 0, "The request costs more than the rate limit ever allows.");
+            case TOO_MANY_KEYS -> new Problem(status, 0, "The rate limit cannot take another client now.");
+            case STORE_UNAVAILABLE ->
+                new Problem(HttpStatus.SERVICE_UNAVAILABLE.value(), 0, "The rate limit cannot be checked now.");
+        };
+    }
+
+    byte[] json() {
+        HttpStatus known = HttpStatus.resolve(status);
+        String title = known == null ? "Refused" : known.getReasonPhrase();
+        return ("{\"type\":\"about:blank\",\"title\":\"" + title + "\",\"status\":" + status + ",\"detail\":\"" + detail
+                        + "\"}")
+                .getBytes(StandardCharsets.UTF_8);
+    }
+}

@@ -1,0 +1,54 @@
+package dev.ratelimit.spring.web;
+
+import dev.ratelimit.spring.rule.HttpCall;
+import jakarta.servlet.DispatcherType;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
+import org.springframework.boot.web.servlet.FilterRegistrationBean;
+import org.springframework.context.ApplicationContext;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.util.function.SingletonSupplier;
+import org.springframework.web.context.request.RequestContextHolder;
+import org.springframework.web.context.request.ServletRequestAttributes;
+import org.springframework.web.servlet.DispatcherServlet;
+
+/** Limits on Spring MVC. */
+@Configuration(proxyBeanMethods = false)
+@ConditionalOnWebApplication(type = ConditionalOnWebApplication.Type.SERVLET)
+@ConditionalOnClass(DispatcherServlet.class)
+public final class ServletConfiguration {
+    ServletConfiguration() {}
+
+    @Bean("dev.ratelimit.requests")
+    HttpCall.Source requests(ObjectProvider<WebRules> provider) {
+        SingletonSupplier<WebRules> rules = SingletonSupplier.of(provider::getObject);
+        return () -> RequestContextHolder.getRequestAttributes() instanceof ServletRequestAttributes current
+                ? new ServletCall(rules.obtain(), current.getRequest(), current.getResponse())
+                : null;
+    }
+
+    @Bean("dev.ratelimit.refusals")
+    ServletRefusals refusals(WebRules rules, ApplicationContext context) {
+        return new ServletRefusals(rules, context);
+    }
+
+    @Bean("dev.ratelimit.routesBeforeSecurity")
+    FilterRegistrationBean<ServletRouteFilter> routesBeforeSecurity(WebRules rules, ServletRefusals refusals) {
+        return registration(
+                new ServletRouteFilter(rules, refusals, WebRules.BEFORE_SECURITY), WebRules.BEFORE_SECURITY);
+    }
+
+    @Bean("dev.ratelimit.routesAfterSecurity")
+    FilterRegistrationBean<ServletRouteFilter> routesAfterSecurity(WebRules rules, ServletRefusals refusals) {
+        return registration(new ServletRouteFilter(rules, refusals, WebRules.AFTER_SECURITY), WebRules.AFTER_SECURITY);
+    }
+
+    private static FilterRegistrationBean<ServletRouteFilter> registration(ServletRouteFilter filter, int order) {
+        FilterRegistrationBean<ServletRouteFilter> registration = new FilterRegistrationBean<>(filter);
+        registration.setOrder(order);
+        registration.setDispatcherTypes(DispatcherType.REQUEST, DispatcherType.FORWARD);
+        return registration;
+    }
+}

@@ -1,0 +1,142 @@
+package dev.ratelimit.spring.web;
+
+import static dev.ratelimit.spring.web.Server.header;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.ratelimit.spring.RateLimited;
+import dev.ratelimit.spring.rule.RateLimitProperties;
+import dev.ratelimit.spring.web.Server.Stack;
+import java.util.List;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.springframework.boot.test.system.CapturedOutput;
+import org.springframework.boot.test.system.OutputCaptureExtension;
+import org.springframework.core.task.SimpleAsyncTaskExecutor;
+import org.springframework.web.bind.annotation.GetMapping;
+import org.springframework.web.bind.annotation.PostMapping;
+import org.springframework.web.bind.annotation.RequestBody;
+import org.springframework.web.bind.annotation.RestController;
+import org.springframework.web.reactive.config.BlockingExecutionConfigurer;
+import org.springframework.web.reactive.config.WebFluxConfigurer;
+import reactor.core.publisher.Mono;
+
+@ExtendWith(OutputCaptureExtension.class)
+class CallersTest {
+    @RestController
+    static class Api {
+        @GetMapping("/ip")
+        @RateLimited(permits = 1, per = "1m", key = "clientIp")
+        public String byAddress() {
+            return "ok";
+        }
+
+        @GetMapping("/mono")
+        @RateLimited(permits = 1, per = "1m", key = "{header('Api-Key'), param('tenant')}")
+        public Mono<String> byHeaderAndParameter() {
+            return Mono.just("ok");
+        }
+
+        @PostMapping("/body")
+        @RateLimited(permits = 1, per = "1m", key = "header('Api-Key')")
+        public int afterTheBodyIsRead(@RequestBody String body) {
+            return body.length();
+        }
+    }
+
+    static class BlockingControllers implements WebFluxConfigurer {
+        @Override
+        public void configureBlockingExecution(BlockingExecutionConfigurer configurer) {
+            configurer.setExecutor(new SimpleAsyncTaskExecutor());
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"MVC, none", "MVC, framework", "MVC, native", "WEBFLUX, none", "WEBFLUX, framework", "WEBFLUX, native"})
+    void aClientCannotForgeItsAddress(Stack stack, String strategy, CapturedOutput output) {
+        // Tomcat's valve trusts loopback unless told otherwise.
+        try (var server = new Server(
+                stack,
+                List.of(Api.class),
+                "server.forward-headers-strategy=" + strategy,
+                "server.tomcat.remoteip.internal-proxies=192.0.2.99/32")) {
+            assertThat(IntStream.range(1, 4)
+                            .map(i -> server.get(
+                                            "/ip", "X-Forwarded-For", "192.0.2." + i, "Forwarded", "for=192.0.2." + i)
+                                    .statusCode()))
+                    .containsExactly(200, 429, 429);
+            assertThat(output.getAll()).containsOnlyOnce("add it to rate-limit.web.trusted-proxies");
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"MVC, none", "MVC, framework", "MVC, native", "WEBFLUX, none", "WEBFLUX, framework", "WEBFLUX, native"})
+    void aTrustedProxyIsReadFromTheRight(Stack stack, String strategy) {
+        try (var server = new Server(
+                stack,
+                List.of(Api.class),
+                "server.forward-headers-strategy=" + strategy,
+                "rate-limit.web.trusted-proxies=127.0.0.1,198.51.100.0/24")) {
+            assertThat(Stream.of("192.0.2.1", "192.0.2.7, 192.0.2.1, 198.51.100.3", "192.0.2.1, 192.0.2.2")
+                            .map(hops ->
+                                    server.get("/ip", "X-Forwarded-For", hops).statusCode()))
+                    .containsExactly(200, 429, 200);
+        }
+    }
+
+    @Test
+    void tomcatsOwnValveIsBelieved() {
+        try (var server = new Server(Stack.MVC, List.of(Api.class), "server.forward-headers-strategy=native")) {
+            assertThat(Stream.of("192.0.2.1", "192.0.2.9, 192.0.2.1", "192.0.2.2")
+                            .map(hops ->
+                                    server.get("/ip", "X-Forwarded-For", hops).statusCode()))
+                    .containsExactly(200, 429, 200);
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"MVC, false", "WEBFLUX, false", "WEBFLUX, true"})
+    void everyKindOfMethodSeesItsRequest(Stack stack, boolean onAnotherThread) {
+        try (var server = new Server(
+                stack, onAnotherThread ? List.of(Api.class, BlockingControllers.class) : List.of(Api.class))) {
+            assertThat(Stream.of("a?tenant=1", "a?tenant=1", "a?tenant=2", "b?tenant=1")
+                            .map(call -> server.get("/mono" + call.substring(1), "Api-Key", call.substring(0, 1))
+                                    .statusCode()))
+                    .containsExactly(200, 429, 200, 200);
+            var posts = Stream.of("a", "a", "b")
+                    .map(key -> server.send("POST", "/body", "x".repeat(100_000), "Api-Key", key))
+                    .toList();
+            assertThat(posts)
+                    .extracting(response -> response.statusCode() + " " + header(response, "X-RateLimit-Remaining"))
+                    .containsExactly("200 0", "429 0", "200 0");
+            assertThat(server.statuses("/ip", "/ip")).containsExactly(200, 429);
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource(delimiter = '|', textBlock = """
+            192.0.2.1                       | 192.0.2.1
+            192.0.2.1:4711                  | 192.0.2.1
+            ::ffff:192.0.2.1                | 192.0.2.1
+            [::ffff:c000:202]:443           | 192.0.2.2
+            2001:db8:0:1ff:1:2:3:4          | 2001:db8:0:100::/56
+            [2001:DB8:0:100::9]:80          | 2001:db8:0:100::/56
+            2001:db8:0:200::9               | 2001:db8:0:200::/56
+            fe80::1%eth0                    | fe80:0:0:0::/56
+            192.0.2.1,10.0.0.2 , 10.0.0.3   | 192.0.2.1
+            10.0.0.9, 10.0.0.2              | 10.0.0.9
+            192.0.2.1, unknown, 10.0.0.2    | 10.0.0.2
+            localhost                       | 10.0.0.1
+            999.0.2.1                       | 10.0.0.1
+            192.0.2.1,                      | 10.0.0.1
+            """)
+    void addressesHaveOneForm(String forwardedFor, String clientIp) {
+        var addresses = new ClientAddresses(
+                new RateLimitProperties.Web(RateLimitProperties.Headers.NONE, List.of("10.0.0.0/8"), 56));
+        assertThat(addresses.clientIp(AddressRange.parseAddress("10.0.0.1"), List.of(forwardedFor)))
+                .isEqualTo(clientIp);
+    }
+}

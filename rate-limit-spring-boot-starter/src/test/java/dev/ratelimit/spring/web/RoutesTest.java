@@ -1,0 +1,206 @@
+package dev.ratelimit.spring.web;
+
+import static dev.ratelimit.spring.web.Server.header;
+import static java.time.Duration.ofMillis;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.ratelimit.spring.ContextTestSupport;
+import dev.ratelimit.spring.RateLimited;
+import dev.ratelimit.spring.web.Server.Stack;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.springframework.boot.web.servlet.DelegatingFilterProxyRegistrationBean;
+import org.springframework.context.annotation.Bean;
+import org.springframework.http.HttpHeaders;
+import org.springframework.security.config.Customizer;
+import org.springframework.security.config.annotation.web.builders.HttpSecurity;
+import org.springframework.security.config.annotation.web.configuration.EnableWebSecurity;
+import org.springframework.security.config.annotation.web.reactive.EnableWebFluxSecurity;
+import org.springframework.security.core.userdetails.MapReactiveUserDetailsService;
+import org.springframework.security.core.userdetails.User;
+import org.springframework.security.core.userdetails.UserDetails;
+import org.springframework.security.core.userdetails.UserDetailsService;
+import org.springframework.security.provisioning.InMemoryUserDetailsManager;
+import org.springframework.security.web.SecurityFilterChain;
+import org.springframework.web.bind.annotation.GetMapping;
+import org.springframework.web.bind.annotation.RequestMapping;
+import org.springframework.web.bind.annotation.RestController;
+import org.springframework.web.servlet.ModelAndView;
+import reactor.core.publisher.Mono;
+
+class RoutesTest extends ContextTestSupport {
+    @RestController
+    static class Api {
+        @RequestMapping({"/search", "/files/{name}", "/me"})
+        public String plain() {
+            return "ok";
+        }
+
+        @GetMapping("/later")
+        public Mono<String> later() {
+            return Mono.delay(ofMillis(1)).thenReturn("ok");
+        }
+
+        @GetMapping("/forward")
+        public ModelAndView forward() {
+            return new ModelAndView("forward:/search");
+        }
+
+        @GetMapping("/mine")
+        @RateLimited(permits = 1, per = "1m", key = "principalName")
+        public String mine() {
+            return "ok";
+        }
+    }
+
+    private static String[] routes(String... routes) {
+        List<String> properties = new ArrayList<>();
+        for (int i = 0; i < routes.length; i++) {
+            for (String setting : routes[i].split(" ", -1)) {
+                properties.add(
+                        setting.contains("rate-limit") || setting.startsWith("s")
+                                ? setting
+                                : "rate-limit.routes[" + i + "]." + setting);
+            }
+        }
+        for (int permits = 1; permits <= 3; permits++) {
+            properties.addAll(List.of(
+                    "rate-limit.limits.n" + permits + ".permits=" + permits,
+                    "rate-limit.limits.n" + permits + ".per=1m"));
+        }
+        return properties.toArray(String[]::new);
+    }
+
+    @ParameterizedTest
+    @EnumSource
+    void noSpellingOfAPathSlipsPast(Stack stack) {
+        String base = stack == Stack.MVC ? "server.servlet.context-path=/app" : "spring.webflux.base-path=/app";
+        try (var server = new Server(
+                stack,
+                List.of(Api.class),
+                routes("path=/search methods=get limit=n1 " + base, "path=/files/* limit=n1"))) {
+            assertThat(header(server.get("/app/search"), "X-RateLimit-Remaining"))
+                    .isEqualTo("0");
+            assertThat(server.statuses(
+                            "/app/search?q=1",
+                            "/app/%73earch",
+                            "/app/search;v=1",
+                            "/app/search/",
+                            "/app//search",
+                            "/app/SEARCH",
+                            "/app/x/../search",
+                            "/app/files/a%20b"))
+                    .containsOnly(429);
+            assertThat(server.send("HEAD", "/app/search", "").statusCode()).isEqualTo(429);
+            assertThat(server.send("POST", "/app/search", "").statusCode()).isEqualTo(200);
+            assertThat(server.statuses("/app/me", "/app/searches")).containsExactly(200, 404);
+        }
+    }
+
+    @ParameterizedTest
+    @EnumSource
+    void routesStackCountOnceAndReachWhatNoControllerDoes(Stack stack) {
+        try (var server = new Server(
+                stack,
+                List.of(Api.class),
+                routes("path=/** limit=n3", "path=/later limit=n3", "path=/missing limit=n1 key=clientIp"))) {
+            assertThat(server.statuses("/missing", "/missing", "/missing", "/later", "/later", "/later"))
+                    .containsExactly(404, 429, 429, 200, 200, 429);
+        }
+    }
+
+    @Test
+    void aForwardReachesItsRouteWithoutPayingTwiceUnderAServletPath() {
+        try (var server =
+                new Server(Stack.MVC, List.of(Api.class), routes("path=/** limit=n3", "path=/search limit=n1"))) {
+            assertThat(server.statuses("/forward", "/forward", "/me", "/me")).containsExactly(200, 429, 200, 429);
+        }
+        try (var server = new Server(
+                Stack.MVC, List.of(Api.class), routes("path=/search limit=n1 spring.mvc.servlet.path=/api"))) {
+            assertThat(server.statuses("/api/search", "/api/search")).containsExactly(200, 429);
+        }
+    }
+
+    private static List<UserDetails> users() {
+        return Stream.of("alice", "bob")
+                .map(name -> User.withUsername(name).password("{noop}secret").build())
+                .toList();
+    }
+
+    @EnableWebSecurity
+    static class ServletSecurity {
+        @Bean
+        SecurityFilterChain chain(HttpSecurity http) {
+            return http.authorizeHttpRequests(requests -> requests.requestMatchers("/error")
+                            .permitAll()
+                            .anyRequest()
+                            .authenticated())
+                    .httpBasic(Customizer.withDefaults())
+                    .build();
+        }
+
+        @Bean
+        UserDetailsService accounts() {
+            return new InMemoryUserDetailsManager(users());
+        }
+
+        @Bean
+        DelegatingFilterProxyRegistrationBean asBootRegistersIt() {
+            var registration = new DelegatingFilterProxyRegistrationBean("springSecurityFilterChain");
+            registration.setOrder(-100);
+            return registration;
+        }
+    }
+
+    @EnableWebFluxSecurity
+    static class ReactiveSecurity {
+        @Bean
+        MapReactiveUserDetailsService accounts() {
+            return new MapReactiveUserDetailsService(users());
+        }
+    }
+
+    @ParameterizedTest
+    @EnumSource
+    void aRouteRunsBeforeSecurityUnlessItReadsTheUser(Stack stack) {
+        List<Class<?>> beans = List.of(Api.class, stack == Stack.MVC ? ServletSecurity.class : ReactiveSecurity.class);
+        try (var server =
+                new Server(stack, beans, routes("path=/search limit=n2", "path=/me limit=n1 key=principalName"))) {
+            assertThat(server.statuses("/search", "/search", "/search")).containsExactly(401, 401, 429);
+            for (String path : List.of("/me", "/mine")) {
+                assertThat(Stream.of("alice", "alice", "bob")
+                                .map(user -> server.get(
+                                                path,
+                                                "Authorization",
+                                                "Basic " + HttpHeaders.encodeBasicAuth(user, "secret", null))
+                                        .statusCode()))
+                        .containsExactly(200, 429, 200);
+            }
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource(delimiter = '|', textBlock = """
+            routes: [{path: login, limit: x}]                 | starts with a slash
+            routes: [{path: /login}]                          | and a limit
+            routes: [{path: /login, limit: y}]                | named 'y'
+            routes: [{path: '/a, /b', limit: x}]              | more than one path
+            routes: [{path: '/{open', limit: x}]              | is invalid
+            routes: [{path: /a, limit: x, methods: PSOT}]     | not all HTTP methods
+            routes: [{path: /a, limit: x, method: POST}]      | no such property
+            routes: [{path: /a, limit: x, key: clientIP}]     | names clientIP
+            web.trusted-proxies: [proxy.internal]             | no IP address
+            web.trusted-proxies: [10.0.0.0/33]                | no IP address
+            web.ipv6-prefix-length: 0                         | 1 to 128
+            """)
+    void aBadRouteStopsStartUp(String yaml, String cause) {
+        var web = runner.withPropertyValues("rate-limit.limits.x.permits-per-second=1")
+                .withBean(WebRules.class);
+        assertThat(failureOf(withYaml(web, "rate-limit." + yaml))).contains(cause);
+    }
+}
