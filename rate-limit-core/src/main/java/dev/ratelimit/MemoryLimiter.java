@@ -77,7 +77,7 @@ class MemoryLimiter extends ReservingRateLimiter {
 
     @Override
     public void settle(Decision grant, long actualPermits) {
-        store.settle(key, null, grant, actualPermits).join();
+        store.settle(key, null, grant, actualPermits);
     }
 
     @Override

@@ -69,9 +69,8 @@ final class Pace {
     }
 
     /** Whether state counted in this pace can answer for {@code wanted} as it is. */
-    @SuppressWarnings("ReferenceEquality") // The usual case, and quicker than equals.
     boolean serves(RateLimit wanted, long nowNanos) {
-        return (limit == wanted || limit.equals(wanted)) && nowNanos <= renewAtNanos;
+        return limit.equals(wanted) && nowNanos <= renewAtNanos;
     }
 
     /** This pace with a pause, and restarted from zero if its clock has run out of room. Shared if it needs neither. */

@@ -124,11 +124,12 @@ public final class RateLimit {
 
     @Override
     public boolean equals(@Nullable Object other) {
-        return other instanceof RateLimit that
-                && algorithm == that.algorithm
-                && burst == that.burst
-                && rate.equals(that.rate)
-                && warmup.equals(that.warmup);
+        return other == this
+                || (other instanceof RateLimit that
+                        && algorithm == that.algorithm
+                        && burst == that.burst
+                        && rate.equals(that.rate)
+                        && warmup.equals(that.warmup));
     }
 
     @Override

@@ -58,8 +58,24 @@ public abstract class RateLimitStore {
         return completedFuture(peek(key, keyLimit, permits));
     }
 
-    /** As {@link RateLimiter#settle}, without blocking on I/O. A receipt that is itself a decision stands for that one. */
-    public final CompletableFuture<Void> settle(
+    /** As {@link RateLimiter#settle}. */
+    public final void settle(Object key, @Nullable RateLimit keyLimit, Decision grant, long actualPermits) {
+        redeem(key, keyLimit, grant, actualPermits).join();
+    }
+
+    /** Like {@link #settle}, without blocking on I/O. */
+    public final CompletableFuture<Void> settleAsync(
+            Object key, @Nullable RateLimit keyLimit, Decision grant, long actualPermits) {
+        return forCaller(redeem(key, keyLimit, grant, actualPermits));
+    }
+
+    /** A step's future as callers may have it: one that does not complete on a thread which the store needs. */
+    protected <T> CompletableFuture<T> forCaller(CompletableFuture<T> step) {
+        return step;
+    }
+
+    // A receipt that is itself a decision stands for that one.
+    private CompletableFuture<Void> redeem(
             Object key, @Nullable RateLimit keyLimit, Decision grant, long actualPermits) {
         ReservingRateLimiter.checked(actualPermits);
         Object receipt = grant.redeemReceipt();
@@ -67,7 +83,7 @@ public abstract class RateLimitStore {
             return completedFuture(null);
         }
         return receipt instanceof Decision original
-                ? settle(key, keyLimit, original, actualPermits)
+                ? redeem(key, keyLimit, original, actualPermits)
                 : amend(key, keyLimit, grant, receipt, actualPermits);
     }
 

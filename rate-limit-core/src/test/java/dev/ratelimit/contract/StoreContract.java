@@ -544,7 +544,7 @@ public abstract class StoreContract {
     }
 
     private void settle(Decision grant, long actualPermits) {
-        store.settle(KEY, null, grant, actualPermits).join();
+        store.settle(KEY, null, grant, actualPermits);
     }
 
     private void drift(Random random) {

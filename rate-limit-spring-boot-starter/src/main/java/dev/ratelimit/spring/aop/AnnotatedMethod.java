@@ -56,7 +56,7 @@ record AnnotatedMethod(
         String name = description();
         if (source instanceof Class<?> type) {
             name = type.isInterface() && !type.getName().equals(className())
-                    ? className() + ":" + type.getSimpleName()
+                    ? className() + "@" + type.getSimpleName()
                     : className();
         }
         // The dot keeps it apart from given names, which match without their punctuation.

@@ -23,7 +23,7 @@ final class BlockingMethod extends LimitedMethod {
         }
         Object result = invocation.proceed();
         if (admission.needsSettling()) {
-            admission.settle(result).join();
+            admission.settle(result);
         }
         return result;
     }

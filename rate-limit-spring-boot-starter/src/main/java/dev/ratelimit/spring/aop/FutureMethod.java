@@ -67,7 +67,7 @@ final class FutureMethod extends LimitedMethod {
                 cancelWith(result, running);
             }
             if (admission.isAdmitted() && admission.needsSettling()) {
-                stage = stage.thenCompose(value -> admission.settle(value).thenApply(settled -> value));
+                stage = stage.thenCompose(value -> admission.settleAsync(value).thenApply(settled -> value));
             }
             stage.whenComplete((value, failure) -> {
                 if (failure == null) {

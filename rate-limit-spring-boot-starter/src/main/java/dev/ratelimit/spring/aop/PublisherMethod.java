@@ -80,7 +80,7 @@ final class PublisherMethod extends LimitedMethod {
         AtomicReference<@Nullable Object> last = new AtomicReference<>();
         return Flux.from(body)
                 .doOnNext(last::set)
-                .concatWith(Mono.fromFuture(() -> admission.settle(last.get()), true));
+                .concatWith(Mono.fromFuture(() -> admission.settleAsync(last.get()), true));
     }
 
     // Not Mono.from, which would cancel at the value and so skip the settling after it.

@@ -31,7 +31,12 @@ import org.springframework.util.function.SingletonSupplier;
  * ones: Resilience4j has a {@code rateLimiterRegistry}.
  */
 @AutoConfiguration
-@Import({InterceptionConfiguration.class, WebConfiguration.class, OperationsConfiguration.class})
+@Import({
+    InterceptionConfiguration.class,
+    WebConfiguration.class,
+    OperationsConfiguration.class,
+    RedisStoreConfiguration.class
+})
 public final class RateLimitAutoConfiguration {
     RateLimitAutoConfiguration() {}
 

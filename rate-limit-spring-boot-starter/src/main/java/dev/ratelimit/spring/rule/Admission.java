@@ -61,17 +61,25 @@ public final class Admission {
         return false;
     }
 
-    /** Corrects the costs after a normal return, without blocking. */
-    public CompletableFuture<Void> settle(@Nullable Object result) {
-        CompletableFuture<Void> all = null;
+    /** Corrects the costs after a normal return. */
+    public void settle(@Nullable Object result) {
+        settle(result, true).join();
+    }
+
+    /** Like {@link #settle}, without blocking. */
+    public CompletableFuture<Void> settleAsync(@Nullable Object result) {
+        return settle(result, false);
+    }
+
+    private CompletableFuture<Void> settle(@Nullable Object result, boolean blocking) {
+        CompletableFuture<Void> all = completedFuture(null);
         for (Claim claim : claims) {
             CallExpression actualCost = claim.rule.actualCost();
-            if (actualCost != null) {
-                CompletableFuture<Void> settled = claim.settle(actualCost.permits(arguments, request, result));
-                all = all == null ? settled : CompletableFuture.allOf(all, settled);
-            }
+            CompletableFuture<?> pending =
+                    actualCost == null ? null : claim.settle(actualCost.permits(arguments, request, result), blocking);
+            all = pending == null ? all : CompletableFuture.allOf(all, pending);
         }
-        return all == null ? completedFuture(null) : all;
+        return all;
     }
 
     /** Counts an admitted call, and tells the client where it stands. */

@@ -85,7 +85,9 @@ final class Attempt {
     }
 
     private @Nullable CompletableFuture<?> undoIfLost() {
-        return longestRefused() == null ? conclude() : then(askEach(false, claim -> claim.settle(0)), this::conclude);
+        return longestRefused() == null
+                ? conclude()
+                : then(askEach(false, claim -> claim.settle(0, blocking)), this::conclude);
     }
 
     private @Nullable CompletableFuture<?> conclude() {
@@ -153,7 +155,7 @@ final class Attempt {
         if (pending == null) {
             return next.run();
         }
-        if (blocking || pending.isDone()) {
+        if (pending.isDone()) {
             pending.join();
             return next.run();
         }

@@ -43,8 +43,13 @@ final class Claim {
         return blocking ? keep(store.peek(key, keyLimit, permits)) : keep(store.peekAsync(key, keyLimit, permits));
     }
 
-    CompletableFuture<Void> settle(long actualPermits) {
-        return store.settle(key, keyLimit, decision(), actualPermits);
+    @Nullable
+    CompletableFuture<?> settle(long actualPermits, boolean blocking) {
+        if (blocking) {
+            store.settle(key, keyLimit, decision(), actualPermits);
+            return null;
+        }
+        return store.settleAsync(key, keyLimit, decision(), actualPermits);
     }
 
     Decision decision() {

@@ -120,9 +120,11 @@ public final class Limits {
     /** Checks changed properties against every limit, and returns the step that puts them in force. */
     public synchronized Runnable prepare(Settings next) {
         RateLimitProperties now = settings.properties();
-        if (next.properties().mode() != now.mode() || next.properties().order() != now.order()) {
+        if (next.properties().mode() != now.mode()
+                || next.properties().order() != now.order()
+                || !next.properties().redis().equals(now.redis())) {
             throw new InvalidRateLimitException(
-                    "rate-limit.mode and rate-limit.order",
+                    "rate-limit.mode, .order and .redis",
                     "they cannot change while running",
                     "Restart the application");
         }
@@ -142,6 +144,7 @@ public final class Limits {
                         "its usage cannot move to another store",
                         "Restart the application");
             }
+            sharedStoresFor(policy, limit.name());
             policies.put(limit, policy);
         });
         for (String name : next.limitNames()) {
@@ -240,7 +243,7 @@ public final class Limits {
         if (policy.store() == Store.MEMORY) {
             return null;
         }
-        return collaborators
+        SharedStores shared = collaborators
                 .sharedStores()
                 .get()
                 .orElseThrow(
@@ -248,5 +251,13 @@ public final class Limits {
                                 "The limit '" + name + "'",
                                 "its store is Redis, but the application has no Lettuce connection factory",
                                 "Add spring-boot-starter-data-redis with its default client, or set rate-limit.store to memory"));
+        try {
+            shared.check(policy.limit());
+            policy.overrides().values().forEach(shared::check);
+        } catch (IllegalArgumentException e) {
+            throw new InvalidRateLimitException(
+                    "The limit '" + name + "'", String.valueOf(e.getMessage()), "Count in larger units");
+        }
+        return shared;
     }
 }

@@ -54,7 +54,7 @@ final class NamedLimiter extends ReservingRateLimiter {
 
     @Override
     public void settle(Decision grant, long actualPermits) {
-        store.settle(storeKey, limit.keyLimit(key), grant, actualPermits).join();
+        store.settle(storeKey, limit.keyLimit(key), grant, actualPermits);
     }
 
     @Override

@@ -19,6 +19,7 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  * @param limits Limits by name. Their settings beat the annotation's.
  * @param routes Paths to limit without an annotation.
  * @param web Settings for HTTP.
+ * @param redis Settings for the Redis store. The connection itself comes from spring.data.redis.
  */
 @ConfigurationProperties(RateLimitProperties.PREFIX)
 public record RateLimitProperties(
@@ -32,7 +33,8 @@ public record RateLimitProperties(
         @DefaultValue Defaults defaults,
         @DefaultValue Map<String, Limit> limits,
         @DefaultValue List<Route> routes,
-        @DefaultValue Web web) {
+        @DefaultValue Web web,
+        @DefaultValue Redis redis) {
 
     /** What all the properties start with. */
     public static final String PREFIX = "rate-limit";
@@ -180,4 +182,14 @@ public record RateLimitProperties(
             @DefaultValue("x-ratelimit") Headers headers,
             @DefaultValue List<String> trustedProxies,
             @DefaultValue("56") int ipv6PrefixLength) {}
+
+    /**
+     * Settings for the Redis store.
+     *
+     * @param timeout How long a call waits for Redis before it follows on-store-failure.
+     * @param keyPrefix What all keys start with. The default is "rate-limit:" and the application's name.
+     */
+    public record Redis(
+            @DefaultValue("250ms") Duration timeout,
+            @Nullable String keyPrefix) {}
 }

@@ -1,5 +1,6 @@
 package dev.ratelimit.spring.rule;
 
+import dev.ratelimit.RateLimit;
 import dev.ratelimit.RateLimitStore;
 import dev.ratelimit.spring.rule.RateLimitProperties.OnStoreFailure;
 import java.util.function.Supplier;
@@ -13,6 +14,9 @@ public interface SharedStores {
      * @param local holds the limit, and decides while the shared store is down
      */
     RateLimitStore create(String id, RateLimitStore local, Supplier<OnStoreFailure> onFailure);
+
+    /** Throws an {@link IllegalArgumentException} if the store cannot hold such a limit. */
+    void check(RateLimit limit);
 
     /** Whether the shared store is answering. */
     boolean isUp();

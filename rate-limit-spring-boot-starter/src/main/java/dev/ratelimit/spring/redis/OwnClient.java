@@ -1,0 +1,65 @@
+package dev.ratelimit.spring.redis;
+
+import dev.ratelimit.spring.rule.InvalidRateLimitException;
+import io.lettuce.core.ClientOptions;
+import io.lettuce.core.TimeoutOptions;
+import java.time.Duration;
+import java.util.Objects;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import org.springframework.beans.DirectFieldAccessor;
+import org.springframework.data.redis.connection.RedisConfiguration;
+import org.springframework.data.redis.connection.RedisStaticMasterReplicaConfiguration;
+import org.springframework.data.redis.connection.lettuce.LettuceClientConfiguration;
+import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
+
+/**
+ * A Lettuce client with the application's connection settings, but for one: it never reconnects. Lettuce would buffer
+ * commands while disconnected and then send them again, even those whose reply was lost, and so charge twice.
+ */
+final class OwnClient {
+    private OwnClient() {}
+
+    static LettuceConnectionFactory like(LettuceConnectionFactory application, Duration handshakeTimeout) {
+        LettuceClientConfiguration theirs = application.getClientConfiguration();
+        ClientOptions options = theirs.getClientOptions()
+                .orElseGet(ClientOptions::create)
+                .mutate()
+                .autoReconnect(false)
+                // Or a redirect to a node that is still being connected to would fail. A closed link is never used.
+                .disconnectedBehavior(ClientOptions.DisconnectedBehavior.ACCEPT_COMMANDS)
+                .timeoutOptions(TimeoutOptions.builder().timeoutCommands(false).build())
+                .build();
+        var ours = LettuceClientConfiguration.builder().clientOptions(options).commandTimeout(handshakeTimeout);
+        theirs.getClientResources().ifPresent(ours::clientResources);
+        theirs.getClientName().ifPresent(ours::clientName);
+        theirs.getRedisCredentialsProviderFactory().ifPresent(ours::redisCredentialsProviderFactory);
+        if (theirs.isUseSsl()) {
+            var tls = ours.useSsl().verifyPeer(theirs.getVerifyMode());
+            if (theirs.isStartTls()) {
+                tls.startTls();
+            }
+        }
+        LettuceConnectionFactory factory = new LettuceConnectionFactory(serversOf(application), ours.build());
+        factory.start();
+        return factory;
+    }
+
+    private static RedisConfiguration serversOf(LettuceConnectionFactory application) {
+        // No getter shows this kind: the standalone one would give localhost.
+        if (new DirectFieldAccessor(application).getPropertyValue("configuration")
+                instanceof RedisStaticMasterReplicaConfiguration) {
+            throw new InvalidRateLimitException(
+                    "spring.data.redis.masterreplica",
+                    "a fixed list of nodes does not say which is the master",
+                    "Use a standalone, Sentinel or Cluster connection");
+        }
+        return Stream.<@Nullable RedisConfiguration>of(
+                        application.getClusterConfiguration(),
+                        application.getSentinelConfiguration(),
+                        application.getSocketConfiguration())
+                .filter(Objects::nonNull)
+                .findFirst()
+                .orElseGet(application::getStandaloneConfiguration);
+    }
+}

@@ -1,0 +1,121 @@
+package dev.ratelimit.spring.redis;
+
+import static java.util.concurrent.CompletableFuture.completedFuture;
+
+import dev.ratelimit.Algorithm;
+import dev.ratelimit.spring.ContextTestSupport;
+import dev.ratelimit.spring.RateLimited;
+import dev.ratelimit.spring.RateLimiterRegistry;
+import dev.ratelimit.spring.autoconfigure.RateLimitAutoConfiguration;
+import dev.ratelimit.spring.rule.Limits;
+import dev.ratelimit.spring.rule.NamedLimit;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.stream.IntStream;
+import org.springframework.boot.autoconfigure.ssl.SslAutoConfiguration;
+import org.springframework.boot.data.redis.autoconfigure.DataRedisAutoConfiguration;
+import org.springframework.boot.test.util.TestPropertyValues;
+import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.context.annotation.AnnotationConfigApplicationContext;
+import reactor.core.publisher.Mono;
+
+/** Instances of one application, whose limits are in Redis. */
+final class Instances implements AutoCloseable {
+    static class Service {
+        @RateLimited(name = "hourly", permits = 100, per = "1h", key = "#user")
+        public void hourly(String user) {}
+
+        @RateLimited(name = "one", permits = 1, per = "1h", key = "#user")
+        @RateLimited(name = "many", permits = 10, per = "1h", algorithm = Algorithm.TOKEN_BUCKET)
+        public Mono<String> stacked(String user) {
+            return Mono.just(Thread.currentThread().getName());
+        }
+
+        @RateLimited(name = "login", permits = 3, per = "1h", key = "#user", actualCost = "#result ? 0 : 1")
+        public boolean login(String user, boolean good) {
+            return good;
+        }
+
+        @RateLimited(name = "login", key = "#user", actualCost = "0")
+        public CompletableFuture<String> refunded(String user) {
+            return completedFuture(Thread.currentThread().getName());
+        }
+
+        @RateLimited(name = "paced", permits = 1, per = "50ms", maxWait = "10s")
+        public CompletableFuture<Long> paced() {
+            return completedFuture(System.nanoTime());
+        }
+    }
+
+    record Instance(ConfigurableApplicationContext context) {
+        Service service() {
+            return context.getBean(Service.class);
+        }
+
+        RateLimiterRegistry registry() {
+            return context.getBean(RateLimiterRegistry.class);
+        }
+
+        NamedLimit limit(String name) {
+            return context.getBean(Limits.class).find(name);
+        }
+
+        boolean isUp() {
+            return limit("hourly").isStoreUp();
+        }
+
+        int passing(int tries, String user) {
+            return ContextTestSupport.passing(tries, () -> service().hourly(user));
+        }
+    }
+
+    private final List<ConfigurableApplicationContext> started = new ArrayList<>();
+
+    static String at(int port) {
+        return "spring.data.redis.url=redis://" + RedisProcess.HOST + ":" + port;
+    }
+
+    /** The timeout is long, so that a busy machine is not taken for an outage. */
+    Instance start(String... properties) {
+        var context = new AnnotationConfigApplicationContext();
+        TestPropertyValues.of("rate-limit.store=redis", "rate-limit.redis.timeout=10s", "spring.application.name=shop")
+                .and(properties)
+                .applyTo(context);
+        context.register(
+                SslAutoConfiguration.class,
+                DataRedisAutoConfiguration.class,
+                RateLimitAutoConfiguration.class,
+                Service.class);
+        started.add(context);
+        context.refresh();
+        return new Instance(context);
+    }
+
+    @Override
+    public void close() {
+        started.forEach(ConfigurableApplicationContext::close);
+    }
+
+    /** A second JVM for racing. It says when it is ready, and starts on a line of input. */
+    public static void main(String[] properties) throws IOException {
+        try (var instances = new Instances()) {
+            Instance instance = instances.start(properties);
+            System.out.println("ready");
+            System.in.read();
+            System.out.println("passed " + race(instance));
+        }
+    }
+
+    static int race(Instance instance) {
+        ExecutorService threads = Executors.newFixedThreadPool(10);
+        var results = IntStream.range(0, 10)
+                .mapToObj(i -> CompletableFuture.supplyAsync(() -> instance.passing(500, "raced"), threads))
+                .toList();
+        threads.shutdown();
+        return results.stream().mapToInt(CompletableFuture::join).sum();
+    }
+}

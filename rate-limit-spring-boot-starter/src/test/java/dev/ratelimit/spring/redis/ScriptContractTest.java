@@ -1,0 +1,274 @@
+package dev.ratelimit.spring.redis;
+
+import static dev.ratelimit.RateLimit.perSecond;
+import static dev.ratelimit.RateLimit.slidingWindow;
+import static dev.ratelimit.RateLimit.smoothBursty;
+import static dev.ratelimit.RateLimit.smoothWarmingUp;
+import static dev.ratelimit.RateLimit.tokenBucket;
+import static java.time.Duration.ofHours;
+import static java.time.Duration.ofMillis;
+import static java.time.Duration.ofNanos;
+import static java.time.Duration.ofSeconds;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.ratelimit.Algorithm;
+import dev.ratelimit.Decision;
+import dev.ratelimit.RateLimit;
+import dev.ratelimit.RateLimitStore;
+import dev.ratelimit.TimeSource;
+import dev.ratelimit.contract.StoreContract;
+import dev.ratelimit.spring.rule.RateLimitProperties;
+import io.lettuce.core.ScriptOutputType;
+import io.lettuce.core.api.StatefulRedisConnection;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.UUID;
+import java.util.concurrent.Future;
+import java.util.function.Function;
+import java.util.function.LongFunction;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
+
+/** Holds the Lua to the Java. The script reads its time from a key here, and its keys do not expire. */
+@ExtendWith(RedisProcess.Required.class)
+class ScriptContractTest extends StoreContract {
+    private static final long EPOCH_MICROS = 1_800_000_000_000_000L;
+
+    private static RedisProcess redis;
+    private static StatefulRedisConnection<String, String> connection;
+    private static Servers servers;
+
+    private final long startNanos = time.nanoTime();
+    private long serverStepMicros;
+    private long publishedMicros;
+
+    /** Each step reads the store's clock, which is when the server's is brought up to date. */
+    private final TimeSource publishing = new TimeSource() {
+        @Override
+        public long nanoTime() {
+            long micros = EPOCH_MICROS + (time.nanoTime() - startNanos) / 1000 + serverStepMicros;
+            if (micros != publishedMicros) {
+                connection.sync().mset(Map.of("seconds", "" + micros / 1_000_000, "micros", "" + micros % 1_000_000));
+                publishedMicros = micros;
+            }
+            return time.nanoTime();
+        }
+
+        @Override
+        public void sleep(long nanos) throws InterruptedException {
+            time.sleep(nanos);
+        }
+
+        @Override
+        public Future<?> schedule(long delayNanos, Runnable task) {
+            return time.schedule(delayNanos, task);
+        }
+    };
+
+    @BeforeAll
+    static void start() throws IOException {
+        redis = new RedisProcess().start();
+        connection = redis.connect();
+        connection.sync().mset(Map.of("seconds", "0", "micros", "0"));
+        String source = Script.source()
+                .replace("call('TIME')", "call('MGET', 'seconds', 'micros')")
+                .replace("/ 1000) + 1", "/ 1000) + 3600000");
+        assertThat(source).contains("MGET", "3600000");
+        servers = new Servers(
+                new LettuceConnectionFactory(RedisProcess.HOST, redis.port), "test", ofSeconds(30), new Script(source));
+    }
+
+    @AfterAll
+    static void stop() throws IOException {
+        servers.close();
+        connection.close();
+        redis.close();
+    }
+
+    @Override
+    protected RateLimitStore newStore(RateLimit limit) {
+        return instance(UUID.randomUUID().toString(), limit);
+    }
+
+    private RateLimitStore instance(String id, RateLimit limit) {
+        return new RedisStore(
+                new KeyNames("test", id, false),
+                servers,
+                new RecentRefusals(),
+                RateLimitStore.inMemory(limit, 1, time),
+                () -> RateLimitProperties.OnStoreFailure.REJECT,
+                publishing);
+    }
+
+    @Override
+    protected long resolutionNanos() {
+        return 1000;
+    }
+
+    @ParameterizedTest
+    @MethodSource("limits")
+    void randomTimelinesAgreeWithTheEngine(RateLimit limit) {
+        List<RateLimitStore> stores = List.of(RateLimitStore.inMemory(limit, 9, time), newStore(limit));
+        Random random = new Random(7);
+        List<List<Decision>> grants = new ArrayList<>();
+        for (int step = 0; step < 1000; step++) {
+            time.advance(ofNanos(1000L * random.nextInt(random.nextInt(40) == 0 ? 3_000_000 : 120_000)));
+            int choice = random.nextInt(40);
+            long permits = random.nextInt(5);
+            if (choice == 0) {
+                Duration pause = ofMillis(random.nextInt(900));
+                stores.forEach(store -> store.pause("key", null, pause));
+                // A bucket in memory refunds no grant from before a pause.
+                grants.clear();
+            } else if (choice < 8 && !grants.isEmpty()) {
+                List<Decision> grant = grants.remove(grants.size() - 1 - random.nextInt(Math.min(3, grants.size())));
+                IntStream.range(0, 2).forEach(i -> stores.get(i).settle("key", null, grant.get(i), permits));
+            } else {
+                // A free call drops any remembered refusal, whose remaining count is as of when Redis gave it.
+                stores.get(1).reserve("key", null, 0, 0);
+                long maxWaitNanos = choice % 3 == 0 ? 500_000_000 : 0;
+                List<Decision> both = stores.stream()
+                        .map(store -> store.reserve("key", null, permits, maxWaitNanos))
+                        .toList();
+                assertSame(both.get(0), both.get(1), step);
+                if (both.get(0).allowed() && both.get(0).waited().isZero()) {
+                    grants.add(both);
+                }
+            }
+        }
+    }
+
+    private static void assertSame(Decision engine, Decision script, int step) {
+        assertThat(script.reason()).as("step %d", step).isEqualTo(engine.reason());
+        assertThat(script.remaining()).as("step %d", step).isEqualTo(engine.remaining());
+        for (Function<Decision, Duration> figure : List.<Function<Decision, Duration>>of(
+                Decision::waited, Decision::resetAfter, d -> d.retryAfter().orElse(Duration.ZERO))) {
+            assertThat(figure.apply(script)).as("step %d", step).isCloseTo(figure.apply(engine), ofNanos(1100));
+        }
+    }
+
+    @ParameterizedTest
+    @MethodSource("limits")
+    void aServerClockThatStepsBackNeitherGrantsNorLocksOut(RateLimit limit) {
+        RateLimitStore store = newStore(limit);
+        passing(store, 100);
+        time.advance(ofMillis(100));
+        store.reserve("key", null, 1, FOREVER);
+        serverStepMicros = -3_600_000_000L;
+
+        Duration wait = store.reserve("key", null, 1, 0).retryAfter().orElseThrow();
+        assertThat(wait).isLessThan(ofSeconds(3));
+        time.advance(wait);
+        assertThat(passing(store, 1)).isEqualTo(1);
+    }
+
+    @Test
+    void aRedeployCarriesUsageOver() {
+        for (LongFunction<RateLimit> hourly :
+                List.<LongFunction<RateLimit>>of(n -> slidingWindow(n, ofHours(1)), n -> tokenBucket(n, ofHours(1)))) {
+            String id = UUID.randomUUID().toString();
+            assertThat(passing(instance(id, hourly.apply(100)), 150)).isEqualTo(100);
+            assertThat(passing(instance(id, hourly.apply(200)), 150)).isEqualTo(100);
+        }
+    }
+
+    @Test
+    void twoLimitsAliveHandOutNoFreshAllowance() {
+        for (List<RateLimit> limits : List.of(
+                List.of(tokenBucket(100, ofHours(1)), tokenBucket(10, ofHours(1))),
+                List.of(slidingWindow(100, ofHours(1)), slidingWindow(10, ofHours(1))),
+                List.of(slidingWindow(100, ofHours(1)), slidingWindow(1, ofSeconds(1))))) {
+            String id = UUID.randomUUID().toString();
+            RateLimitStore old = instance(id, limits.get(0));
+            RateLimitStore rolledOut = instance(id, limits.get(1));
+            assertThat(passing(old, 150)).isEqualTo(100);
+            for (int round = 0; round < 10; round++) {
+                time.advance(ofSeconds(2));
+                assertThat(passing(rolledOut, 5)).isLessThanOrEqualTo(1);
+                assertThat(passing(old, 5)).as("%s", limits).isZero();
+            }
+        }
+    }
+
+    @Test
+    void aLongLogThatHasAgedIsSearchedNotWalked() {
+        RateLimitStore store = newStore(slidingWindow(10_000, ofSeconds(10)));
+        for (int i = 0; i < 10_000; i++) {
+            time.advance(ofNanos(1000));
+            store.reserve("key", null, 1, 0);
+        }
+        time.advance(ofSeconds(10).minusNanos(1000));
+        connection.sync().configResetstat();
+
+        assertThat(store.reserve("key", null, 1, 0).remaining()).isEqualTo(9998);
+        Matcher reads = Pattern.compile("cmdstat_getrange:calls=(\\d+)")
+                .matcher(connection.sync().info("commandstats"));
+        assertThat(reads.find() ? Integer.parseInt(reads.group(1)) : 0).isBetween(1, 30);
+        assertThat(store.reserve("key", null, 9998, 0).allowed()).isTrue();
+    }
+
+    /** Values as format v1 first wrote them, 100 microseconds before this test's clock starts. */
+    @ParameterizedTest
+    @CsvSource({
+        "TOKEN_BUCKET,      '7 0 1799999999999900 0 1000000 1 10000000 4000100 10000000 -1 0 0', 6, PT4S",
+        "SMOOTH_BURSTY,     '7 0 1799999999999900 0 1000000 1 10000000 4000100 10000000 -1 0 0', 7, PT4S",
+        "SMOOTH_WARMING_UP, '7 0 1799999999999900 0 1000000000 1000 4000000000 2500100000 3000000000 4000000000 0 0', 0, PT3.5S",
+        "SLIDING_WINDOW,    '7 0 1799999999999900 0 10000000 0 0 1 3 5 0 5 1799999995000000 7 1799999998000000 9', 6, PT8S"
+    })
+    void theStoredFormatKeepsOpening(Algorithm algorithm, String doubles, long remaining, Duration resetAfter) {
+        ByteBuffer value =
+                ByteBuffer.allocate(8 * doubles.split(" ", -1).length).order(ByteOrder.LITTLE_ENDIAN);
+        Stream.of(doubles.split(" ", -1)).forEach(number -> value.putDouble(Double.parseDouble(number)));
+        String name = Map.of(
+                        Algorithm.TOKEN_BUCKET,
+                        "bucket",
+                        Algorithm.SMOOTH_BURSTY,
+                        "bursty",
+                        Algorithm.SMOOTH_WARMING_UP,
+                        "warming",
+                        Algorithm.SLIDING_WINDOW,
+                        "window")
+                .get(algorithm);
+        String escaped = HexFormat.of().withPrefix(" ").formatHex(value.array());
+        // The hash is the first half of the SHA-256 of "key".
+        connection
+                .sync()
+                .eval(
+                        "return redis.call('SET', KEYS[1], (string.gsub(ARGV[1], ' (..)', function(h) return string.char(tonumber(h, 16)) end)))",
+                        ScriptOutputType.STATUS,
+                        new String[] {"test:v1:{8d}:a:" + name + ":2c70e12b7a0646f92279f427c7b38e73"},
+                        escaped);
+        RateLimit limit = switch (algorithm) {
+            case TOKEN_BUCKET -> perSecond(1).withBurst(10);
+            case SMOOTH_BURSTY -> smoothBursty(1).withBurst(10);
+            case SMOOTH_WARMING_UP -> smoothWarmingUp(1, ofSeconds(4));
+            case SLIDING_WINDOW -> slidingWindow(10, ofSeconds(10));
+        };
+        assertThat(instance("a", limit).peek("key", null, 1))
+                .returns(remaining, Decision::remaining)
+                .returns(resetAfter, Decision::resetAfter);
+    }
+
+    private static long passing(RateLimitStore store, int tries) {
+        return IntStream.range(0, tries)
+                .filter(i -> store.reserve("key", null, 1, 0).allowed())
+                .count();
+    }
+}
