@@ -2,6 +2,7 @@ package dev.ratelimit.sample;
 
 import static java.time.Duration.ofMillis;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.awaitility.Awaitility.await;
 
 import dev.ratelimit.ManualTimeSource;
 import dev.ratelimit.spring.RateLimiterRegistry;
@@ -12,6 +13,7 @@ import java.net.http.HttpResponse;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.concurrent.CompletableFuture;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;
@@ -90,6 +92,25 @@ class SampleApplicationTest {
                 .filteredOn(millis -> millis == 0)
                 .hasSize(10);
         assertThat(registry.limiter("vendor-tokens").peek().remaining()).isEqualTo(90_000 - 20 * 120 - 222);
+    }
+
+    @Test
+    void thePageIsToldWhichRequestsWaited() {
+        String path = "/demo/token-bucket";
+        assertThat(send("POST", path, "").body()).contains("\"delayed\":false");
+        assertThat(send("POST", path, "").body()).contains("\"delayed\":false");
+
+        var waiting = CompletableFuture.supplyAsync(() -> send("POST", path, ""));
+        await().until(() -> registry.limiter("token-bucket").peek().resetAfter().toMillis() > 1000);
+        var refused = send("POST", path, "");
+        assertThat(refused.statusCode()).isEqualTo(429);
+        assertThat(refused.headers().firstValueAsLong("Arrived-Millis")).isPresent();
+
+        await().until(() -> {
+            time.advance(ofMillis(500));
+            return waiting.isDone();
+        });
+        assertThat(waiting.join().body()).contains("\"delayed\":true");
     }
 
     private Map<Integer, Long> statuses(int requests, String method, String path) {

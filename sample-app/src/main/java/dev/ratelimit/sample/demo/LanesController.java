@@ -1,0 +1,50 @@
+package dev.ratelimit.sample.demo;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.ratelimit.spring.RateLimited;
+import dev.ratelimit.spring.RateLimiterRegistry;
+import java.lang.reflect.Method;
+import java.util.List;
+import org.springframework.util.ClassUtils;
+import org.springframework.web.bind.annotation.GetMapping;
+import org.springframework.web.bind.annotation.PostMapping;
+import org.springframework.web.bind.annotation.RestController;
+
+/** Describes the page's four lanes, and rests their limits before a run. */
+@RestController
+class LanesController {
+    record Lane(String name, String path, String annotation, String title, String explanation) {}
+
+    record Reset(long nowMillis) {}
+
+    private static final List<Lane> LANES = List.of(
+            lane("tokenBucket", "Token bucket", "Spends a full bucket, then keeps to the refill rate."),
+            lane("smoothBursty", "Smooth bursty", "Saves a second of permits, and lets one call borrow."),
+            lane("warmingUp", "Smooth warming-up", "Starts slow, speeds up under load, cools when idle."),
+            lane("slidingWindow", "Sliding window", "Never runs more than its permits in any window."));
+
+    private final RateLimiterRegistry registry;
+
+    LanesController(RateLimiterRegistry registry) {
+        this.registry = registry;
+    }
+
+    @GetMapping("/demo/lanes")
+    List<Lane> lanes() {
+        return LANES;
+    }
+
+    @PostMapping("/demo/reset")
+    Reset reset() {
+        LANES.forEach(lane -> registry.limiter(lane.name()).reset());
+        return new Reset(Arrival.clockMillis());
+    }
+
+    private static Lane lane(String methodName, String title, String explanation) {
+        Method method = ClassUtils.getMethod(AlgorithmsController.class, methodName, Arrival.class);
+        RateLimited limit = requireNonNull(method.getAnnotation(RateLimited.class));
+        String path = requireNonNull(method.getAnnotation(PostMapping.class)).value()[0];
+        return new Lane(limit.name(), path, AnnotationText.of(limit), title, explanation);
+    }
+}
