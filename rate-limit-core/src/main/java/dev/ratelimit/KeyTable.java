@@ -84,7 +84,8 @@ final class KeyTable {
     State tryAdd(Object key, State state, long nowNanos) {
         while (makeRoom(nowNanos)) {
             long held = count.get();
-            if (held < maxKeys && count.compareAndSet(held, held + 1)) {
+            // Above a maximum that was lowered, the new key takes the place of the one just dropped.
+            if (held != maxKeys && count.compareAndSet(held, held + 1)) {
                 return insert(key, state, nowNanos);
             }
         }

@@ -6,6 +6,7 @@ import static java.util.concurrent.CompletableFuture.completedFuture;
 import dev.ratelimit.Decision.Reason;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -22,6 +23,9 @@ final class MemoryStore extends RateLimitStore {
     private final KeyTable keys;
     private volatile RateLimit limit;
     private volatile long allPausedUntilNanos;
+
+    /** The latest end of a pause for which a caller has been booked. */
+    private final AtomicLong bookedForNanos = new AtomicLong();
 
     MemoryStore(RateLimit limit, long maxKeys, TimeSource timeSource) {
         this.timeSource = timeSource;
@@ -83,6 +87,9 @@ final class MemoryStore extends RateLimitStore {
             boolean allowed = fits && (startTicks == nowTicks || isWithin(maxWaitNanos, pace, startTicks, nowNanos));
             boolean booked = allowed && maxWaitNanos != PEEK;
             boolean charged = booked && permits > 0;
+            if (charged && fromTicks > nowTicks) {
+                bookedForNanos.accumulateAndGet(pace.nanosAt(fromTicks), Math::max);
+            }
             long spareTicks = state.spareTicks(word, charged ? startTicks : nowTicks) - (charged ? costTicks : 0);
             long restedTicks =
                     charged ? state.charge(word, nowTicks, startTicks, costTicks) : state.chargeNothing(word);
@@ -113,7 +120,10 @@ final class MemoryStore extends RateLimitStore {
     protected CompletableFuture<Void> amend(
             Object key, @Nullable RateLimit keyLimit, Decision grant, Object ledger, long actualPermits) {
         long extraPermits = actualPermits - grant.permits();
-        update(key, keyLimit, extraPermits > 0, (state, word, nowNanos) -> {
+        // The call's own limit may be out of date by now, and must not put the key back on it.
+        State held = keys.get(key);
+        RateLimit current = held == null || key == NO_KEY ? keyLimit : ownLimitOf(held);
+        update(key, current, extraPermits > 0, (state, word, nowNanos) -> {
             Pace pace = state.pace;
             long nowTicks = pace.ticksAt(nowNanos);
             boolean holdsGrant = state.ledger() == ledger;
@@ -250,7 +260,9 @@ final class MemoryStore extends RateLimitStore {
         }
         // Callers may be booked for the end of a pause. The time until then is no debt, so it must not be rescaled.
         long resumeNanos = Math.max(nowNanos, Math.max(pace.pausedUntilNanos, allPausedUntilNanos));
-        boolean bookedAhead = !(state instanceof Window) && state.restedTicks(word) > pace.ticksAt(resumeNanos);
+        boolean bookedAhead = !(state instanceof Window)
+                && bookedForNanos.get() >= resumeNanos
+                && state.restedTicks(word) > pace.ticksAt(resumeNanos);
         long atNanos = bookedAhead ? resumeNanos : nowNanos;
         return state.carriedTo(next, word, pace.ticksAt(atNanos), next.ticksAt(atNanos));
     }
@@ -287,6 +299,10 @@ final class MemoryStore extends RateLimitStore {
         }
         long startNanos = pace.nanosAt(startTicks);
         return startNanos != NEVER && startNanos - nowNanos <= maxWaitNanos;
+    }
+
+    private @Nullable RateLimit ownLimitOf(State state) {
+        return state.pace.limit.equals(limit) ? null : state.pace.limit;
     }
 
     private RateLimit limitOf(@Nullable RateLimit keyLimit) {

@@ -108,6 +108,16 @@ class KeyedRateLimiterTest {
     }
 
     @Test
+    void aLoweredMaximumMakesNoCallPayForAWholeSweep() {
+        var store = RateLimitStore.inMemory(perSecond(1), 10_000, time);
+        IntStream.range(0, 10_000).forEach(key -> store.reserve(key, null, 1, 0));
+        time.advance(ofSeconds(1));
+        store.setMaxKeys(10);
+        assertThat(store.reserve("new", null, 1, 0).allowed()).isTrue();
+        assertThat(store.keyCount()).isBetween(9_900L, 9_999L);
+    }
+
+    @Test
     void maxKeysMustBePositiveAndFollowsTheHeap() {
         assertThatIllegalArgumentException().isThrownBy(() -> keyed(perSecond(1), 0));
         assertThat(RateLimitStore.defaultMaxKeys())

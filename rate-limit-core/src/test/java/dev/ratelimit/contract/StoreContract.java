@@ -470,6 +470,26 @@ public abstract class StoreContract {
     }
 
     @Test
+    void aLimitLoweredDuringAPauseRefillsAtTheNewRate() {
+        use(tokenBucket(1000, ofMinutes(1)));
+        take(1000);
+        store.pause(KEY, null, ofSeconds(30));
+        store.setLimit(tokenBucket(1000, ofHours(1)));
+        time.advance(ofSeconds(30));
+        assertThat(passing(20)).isEqualTo(8);
+    }
+
+    @Test
+    void settlingDoesNotPutAKeyBackOnItsOldLimit() {
+        use(tokenBucket(10, ofHours(1)));
+        RateLimit upgraded = tokenBucket(1000, ofHours(1));
+        Decision grant = take(1);
+        store.reserve(KEY, upgraded, 990, 0);
+        settle(grant, 3);
+        assertThat(store.peek(KEY, upgraded, 1).remaining()).isEqualTo(7);
+    }
+
+    @Test
     void aBucketRefundsNothingWhileCallersWait() {
         use(perSecond(1));
         Decision first = take(1);

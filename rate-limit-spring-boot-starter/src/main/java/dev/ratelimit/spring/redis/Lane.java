@@ -1,6 +1,5 @@
 package dev.ratelimit.spring.redis;
 
-import static java.util.Objects.requireNonNullElse;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 
 import java.time.Duration;
@@ -41,6 +40,8 @@ final class Lane {
         Link connect(boolean afterFailure) throws Exception;
     }
 
+    private record Batch(List<Step> steps, long deadlineNanos) {}
+
     private final String server;
     private final Connector connector;
     private final ScheduledExecutorService timer;
@@ -49,7 +50,8 @@ final class Lane {
 
     private final ReentrantLock lock = new ReentrantLock();
     private final ArrayDeque<Step> waiting = new ArrayDeque<>();
-    private @Nullable List<Step> out;
+    private final UnsentPauses unsentPauses = new UnsentPauses();
+    private @Nullable Batch out;
     private boolean watched;
     private volatile CompletableFuture<Link> link;
     private volatile boolean down;
@@ -77,17 +79,24 @@ final class Lane {
     }
 
     void submit(Step step) {
-        List<Step> batch = null;
+        Batch batch = null;
+        boolean backlogged = false;
         lock.lock();
         try {
             if (down) {
+                unsentPauses.note(step);
                 step.done.complete(null);
             } else {
                 waiting.add(step);
+                backlogged =
+                        waiting.size() > MAX_BATCH && step.madeAtNanos - waiting.element().madeAtNanos > timeoutNanos;
                 batch = out == null ? nextBatch() : null;
             }
         } finally {
             lock.unlock();
+        }
+        if (backlogged) {
+            goDown(null, new TimeoutException("calls arrive faster than it answers"));
         }
         send(batch);
     }
@@ -98,21 +107,23 @@ final class Lane {
         goDown(null, new CancellationException());
     }
 
-    private @Nullable List<Step> nextBatch() {
-        List<Step> batch = waiting.isEmpty() ? null : new ArrayList<>(Math.min(waiting.size(), MAX_BATCH));
-        while (batch != null && batch.size() < MAX_BATCH && !waiting.isEmpty()) {
-            batch.add(waiting.remove());
+    private @Nullable Batch nextBatch() {
+        List<Step> steps = new ArrayList<>(Math.min(waiting.size(), MAX_BATCH));
+        while (steps.size() < MAX_BATCH && !waiting.isEmpty()) {
+            steps.add(waiting.remove());
         }
+        // From now and not from its oldest step: time in the queue, or a collection here, says nothing of the server.
+        Batch batch = steps.isEmpty() ? null : new Batch(steps, System.nanoTime() + timeoutNanos);
         out = batch;
         // One timer follows the batches, since setting one for each would wake its thread each time.
         if (batch != null && !watched) {
             watched = true;
-            watchAt(deadlineOf(batch));
+            watchAt(batch.deadlineNanos());
         }
         return batch;
     }
 
-    private void send(@Nullable List<Step> batch) {
+    private void send(@Nullable Batch batch) {
         if (batch == null) {
             return;
         }
@@ -122,7 +133,7 @@ final class Lane {
             link.thenAccept(Link::close);
             link = connect(false);
         }
-        link.thenCompose(open -> open.run(batch, deadlineOf(batch))).whenComplete((answered, failure) -> {
+        link.thenCompose(open -> open.run(batch.steps(), batch.deadlineNanos())).whenComplete((answered, failure) -> {
             if (failure == null) {
                 finish(batch);
             } else {
@@ -132,8 +143,8 @@ final class Lane {
     }
 
     @SuppressWarnings("ReferenceEquality")
-    private void finish(List<Step> batch) {
-        List<Step> next;
+    private void finish(Batch batch) {
+        Batch next;
         lock.lock();
         try {
             next = out == batch ? nextBatch() : null;
@@ -142,7 +153,7 @@ final class Lane {
         }
         // The server works on the next batch while this one's callers wake.
         send(next);
-        batch.forEach(step -> step.done.complete(step.answer));
+        batch.steps().forEach(step -> step.done.complete(step.answer));
     }
 
     private void watchAt(long atNanos) {
@@ -150,15 +161,15 @@ final class Lane {
     }
 
     private void checkDeadline(long dueNanos) {
-        List<Step> overdue = null;
+        Batch overdue = null;
         lock.lock();
         try {
             long nowNanos = System.nanoTime();
             if (out == null) {
                 watched = false;
-            } else if (nowNanos - deadlineOf(out) < 0) {
-                watchAt(deadlineOf(out));
-            } else if (nowNanos - dueNanos > STALL_NANOS && dueNanos == deadlineOf(out)) {
+            } else if (nowNanos - out.deadlineNanos() < 0) {
+                watchAt(out.deadlineNanos());
+            } else if (nowNanos - dueNanos > STALL_NANOS && dueNanos == out.deadlineNanos()) {
                 // This JVM stood still, as for a collection, so the reply may be in and only unread.
                 watchAt(nowNanos + STALL_NANOS);
             } else {
@@ -175,7 +186,7 @@ final class Lane {
 
     /** Does nothing if the failed batch has been given up already. */
     @SuppressWarnings("ReferenceEquality")
-    private void goDown(@Nullable List<Step> failed, Throwable failure) {
+    private void goDown(@Nullable Batch failed, Throwable failure) {
         List<Step> abandoned = new ArrayList<>();
         lock.lock();
         try {
@@ -183,8 +194,9 @@ final class Lane {
                 return;
             }
             down = true;
-            abandoned.addAll(requireNonNullElse(out, List.of()));
+            abandoned.addAll(out == null ? List.of() : out.steps());
             abandoned.addAll(waiting);
+            abandoned.forEach(unsentPauses::note);
             waiting.clear();
             out = null;
         } finally {
@@ -204,11 +216,24 @@ final class Lane {
             if (failure != null) {
                 later(this::probe, TimeUnit.MILLISECONDS.toNanos(PROBE_INTERVAL_MILLIS));
             } else {
-                link = completedFuture(open);
-                down = timer.isShutdown();
-                log.info(server + " is answering again, so its limits are shared again.");
+                comeUp(open);
             }
         });
+    }
+
+    private void comeUp(Link open) {
+        Batch batch;
+        lock.lock();
+        try {
+            link = completedFuture(open);
+            down = timer.isShutdown();
+            waiting.addAll(unsentPauses.drain());
+            batch = nextBatch();
+        } finally {
+            lock.unlock();
+        }
+        log.info(server + " is answering again, so its limits are shared again.");
+        send(batch);
     }
 
     private CompletableFuture<Link> connect(boolean afterFailure) {
@@ -225,9 +250,5 @@ final class Lane {
 
     private void later(Runnable task, long delayNanos) {
         timer.schedule(task, delayNanos, TimeUnit.NANOSECONDS);
-    }
-
-    private long deadlineOf(List<Step> batch) {
-        return batch.get(0).madeAtNanos + timeoutNanos;
     }
 }

@@ -5,18 +5,20 @@ import static java.util.concurrent.CompletableFuture.failedFuture;
 
 import io.lettuce.core.api.StatefulConnection;
 import io.lettuce.core.api.async.RedisScriptingAsyncCommands;
+import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeoutException;
 import java.util.function.BooleanSupplier;
-import java.util.stream.Collectors;
 
 /** A connection to one server. It never reconnects, so no command on it is ever sent twice. */
 final class Link {
     private final StatefulConnection<byte[], byte[]> connection;
     private final RedisScriptingAsyncCommands<byte[], byte[]> commands;
     private final BooleanSupplier isOpen;
-    private final Script script;
+    private final Script.Pair scripts;
     private final boolean clustered;
 
     /** The server's clock less ours, as of the last reply. Until there is one, no deadline is sent. */
@@ -26,12 +28,12 @@ final class Link {
             StatefulConnection<byte[], byte[]> connection,
             RedisScriptingAsyncCommands<byte[], byte[]> commands,
             BooleanSupplier isOpen,
-            Script script,
+            Script.Pair scripts,
             boolean clustered) {
         this.connection = connection;
         this.commands = commands;
         this.isOpen = isOpen;
-        this.script = script;
+        this.scripts = scripts;
         this.clustered = clustered;
     }
 
@@ -46,16 +48,21 @@ final class Link {
 
     /** Completes when each step has its answer. A server that only gets to them after the deadline leaves them undone. */
     CompletableFuture<Void> run(List<Step> steps, long deadlineNanos) {
-        if (!clustered) {
-            return runInOneSlot(steps, deadlineNanos);
+        if (steps.size() == 1) {
+            return runInOneCall(steps, deadlineNanos);
         }
-        return CompletableFuture.allOf(
-                steps.stream().collect(Collectors.groupingBy(step -> step.address.tag())).values().stream()
-                        .map(sameSlot -> runInOneSlot(sameSlot, deadlineNanos))
-                        .toArray(CompletableFuture<?>[]::new));
+        Map<Integer, List<Step>> calls = new HashMap<>();
+        for (Step step : steps) {
+            int slotAndScript = 2 * (clustered ? step.address.tag() : 0) + (step.isForWindow() ? 1 : 0);
+            calls.computeIfAbsent(slotAndScript, absent -> new ArrayList<>()).add(step);
+        }
+        List<CompletableFuture<Void>> replies = new ArrayList<>();
+        calls.values().forEach(call -> replies.add(runInOneCall(call, deadlineNanos)));
+        return CompletableFuture.allOf(replies.toArray(CompletableFuture<?>[]::new));
     }
 
-    private CompletableFuture<Void> runInOneSlot(List<Step> steps, long deadlineNanos) {
+    private CompletableFuture<Void> runInOneCall(List<Step> steps, long deadlineNanos) {
+        Script script = steps.get(0).isForWindow() ? scripts.window() : scripts.smooth();
         return script.run(commands, steps, (double) deadlineNanos / 1000 + clockOffsetMicros)
                 .thenCompose(serverMicros -> {
                     long nowNanos = System.nanoTime();
@@ -66,7 +73,7 @@ final class Link {
                     // If only the server thinks it is late, its clock has jumped. It did nothing, so this charges
                     // nothing twice.
                     return nowNanos - deadlineNanos < 0
-                            ? runInOneSlot(steps, deadlineNanos)
+                            ? runInOneCall(steps, deadlineNanos)
                             : failedFuture(new TimeoutException());
                 });
     }

@@ -2,6 +2,7 @@ package dev.ratelimit.spring.redis;
 
 import dev.ratelimit.spring.rule.InvalidRateLimitException;
 import io.lettuce.core.ClientOptions;
+import io.lettuce.core.ClientOptions.DisconnectedBehavior;
 import io.lettuce.core.TimeoutOptions;
 import java.time.Duration;
 import java.util.Objects;
@@ -26,8 +27,11 @@ final class OwnClient {
                 .orElseGet(ClientOptions::create)
                 .mutate()
                 .autoReconnect(false)
-                // Or a redirect to a node that is still being connected to would fail. A closed link is never used.
-                .disconnectedBehavior(ClientOptions.DisconnectedBehavior.ACCEPT_COMMANDS)
+                // In a cluster, rejecting would also fail a redirect to a node that is still being connected to.
+                .disconnectedBehavior(
+                        application.isClusterAware()
+                                ? DisconnectedBehavior.ACCEPT_COMMANDS
+                                : DisconnectedBehavior.REJECT_COMMANDS)
                 .timeoutOptions(TimeoutOptions.builder().timeoutCommands(false).build())
                 .build();
         var ours = LettuceClientConfiguration.builder().clientOptions(options).commandTimeout(handshakeTimeout);

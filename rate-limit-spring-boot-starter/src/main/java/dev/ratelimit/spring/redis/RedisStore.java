@@ -23,6 +23,7 @@ final class RedisStore extends RateLimitStore {
     private final RateLimitStore local;
     private final Supplier<OnStoreFailure> onFailure;
     private final TimeSource time;
+    
 
     /** Replaced whenever this instance's remembered refusals may be out of date. */
     private volatile Term term;
@@ -54,6 +55,7 @@ final class RedisStore extends RateLimitStore {
         this.local = local;
         this.onFailure = onFailure;
         this.time = time;
+        
         this.term = new Term(ScriptLimit.of(local.limit()), time.nanoTime());
     }
 
@@ -151,6 +153,8 @@ final class RedisStore extends RateLimitStore {
         if (!limit.equals(limit())) {
             term = new Term(ScriptLimit.of(limit), time.nanoTime());
             local.setLimit(limit);
+            // Carries it over now, or it would expire when the old limit has it rested. Keys follow at their next call.
+            var unused = submit(Step.Kind.PEEK, NO_KEY, null, 0, 0, null);
         }
     }
 

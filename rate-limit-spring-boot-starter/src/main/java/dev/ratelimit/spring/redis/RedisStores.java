@@ -27,12 +27,16 @@ public final class RedisStores implements SharedStores, AutoCloseable {
                 application,
                 requireNonNullElse(properties.keyPrefix(), "rate-limit:" + applicationName),
                 properties.timeout(),
-                new Script(Script.source()),
+                Script.Pair.load(source -> source),
                 TimeSource.system());
     }
 
     RedisStores(
-            LettuceConnectionFactory application, String keyPrefix, Duration timeout, Script script, TimeSource time) {
+            LettuceConnectionFactory application,
+            String keyPrefix,
+            Duration timeout,
+            Script.Pair scripts,
+            TimeSource time) {
         if (keyPrefix.matches(".*[{}].*")) {
             throw new InvalidRateLimitException(
                     "rate-limit.redis.key-prefix",
@@ -45,7 +49,7 @@ public final class RedisStores implements SharedStores, AutoCloseable {
         }
         this.keyPrefix = keyPrefix;
         this.time = time;
-        this.servers = new Servers(application, keyPrefix, timeout, script);
+        this.servers = new Servers(application, keyPrefix, timeout, scripts);
     }
 
     @Override

@@ -10,17 +10,30 @@ import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.function.UnaryOperator;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.springframework.core.NestedExceptionUtils;
 import org.springframework.core.io.ClassPathResource;
 
-/** The Lua script, and how a batch of steps is put to it. */
+/** A Lua script, and how a batch of steps is put to it. */
 final class Script {
+    /** There are two, since a script pays on each call for every function that it defines. */
+    record Pair(Script smooth, Script window) {
+        static Pair load(UnaryOperator<String> edit) {
+            return new Pair(
+                    new Script(edit.apply(sourceAround("smooth.lua"))),
+                    new Script(edit.apply(sourceAround("window.lua"))));
+        }
+    }
+
     private final byte[] source;
     private final String sha1;
 
@@ -29,9 +42,13 @@ final class Script {
         this.sha1 = io.lettuce.core.codec.Base16.digest(this.source);
     }
 
-    static String source() {
+    private static String sourceAround(String algorithms) {
+        return Stream.of("start.lua", algorithms, "steps.lua").map(Script::file).collect(Collectors.joining("\n"));
+    }
+
+    private static String file(String name) {
         try {
-            return new ClassPathResource("steps.lua", Script.class).getContentAsString(StandardCharsets.UTF_8);
+            return new ClassPathResource(name, Script.class).getContentAsString(StandardCharsets.UTF_8);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }
@@ -42,7 +59,8 @@ final class Script {
      * unless that time was past the deadline.
      */
     CompletableFuture<Long> run(
-            RedisScriptingAsyncCommands<byte[], byte[]> redis, List<Step> steps, double deadlineMicros) {
+            RedisScriptingAsyncCommands<byte[], byte[]> redis, List<Step> unsorted, double deadlineMicros) {
+        List<Step> steps = byKey(unsorted);
         ByteBuffer request = ByteBuffer.allocate(2 * Double.BYTES + steps.size() * Step.MAX_BYTES)
                 .order(ByteOrder.LITTLE_ENDIAN);
         // New state takes its id from here, so that a grant from before a reset is not taken for one of its own.
@@ -63,6 +81,19 @@ final class Script {
                                 ? redis.<byte[]>eval(source, ScriptOutputType.VALUE, keys, argument)
                                 : failedFuture(failure))
                 .thenApply(reply -> read(ByteBuffer.wrap(reply).order(ByteOrder.LITTLE_ENDIAN), steps));
+    }
+
+    /** Brings the steps of each key together, in their order. */
+    private static List<Step> byKey(List<Step> steps) {
+        if (steps.size() == 1) {
+            return steps;
+        }
+        Map<String, List<Step>> groups = new LinkedHashMap<>();
+        steps.forEach(step -> groups.computeIfAbsent(step.address.state(), key -> new ArrayList<>(1))
+                .add(step));
+        List<Step> grouped = new ArrayList<>(steps.size());
+        groups.values().forEach(grouped::addAll);
+        return grouped;
     }
 
     private static int indexOf(String key, Map<String, Integer> indexes) {

@@ -3,6 +3,7 @@ package dev.ratelimit.spring.redis;
 import static java.util.Objects.requireNonNull;
 
 import io.lettuce.core.RedisClient;
+import io.lettuce.core.RedisException;
 import io.lettuce.core.RedisURI;
 import io.lettuce.core.ScanArgs;
 import io.lettuce.core.ScanIterator;
@@ -42,7 +43,7 @@ final class Servers implements AutoCloseable {
     private static final Duration MIN_CONNECT_TIMEOUT = Duration.ofSeconds(2);
 
     private final LettuceConnectionFactory factory;
-    private final Script script;
+    private final Script.Pair scripts;
     private final Duration timeout;
     private final Duration connectTimeout;
     private final KeyNames probes;
@@ -52,14 +53,16 @@ final class Servers implements AutoCloseable {
             1, daemons("rate-limit-redis-timer-"), new ThreadPoolExecutor.DiscardPolicy());
     private final ExecutorService connecting = Executors.newCachedThreadPool(daemons("rate-limit-redis-connect-"));
 
+    
+
     private final Map<String, Lane> byMaster = new HashMap<>();
     private final Lane first;
     private volatile List<Lane> byTag = List.of();
 
-    Servers(LettuceConnectionFactory application, String keyPrefix, Duration timeout, Script script) {
+    Servers(LettuceConnectionFactory application, String keyPrefix, Duration timeout, Script.Pair scripts) {
         this.connectTimeout = Collections.max(List.of(timeout, MIN_CONNECT_TIMEOUT));
         this.factory = OwnClient.like(application, connectTimeout);
-        this.script = script;
+        this.scripts = scripts;
         this.timeout = timeout;
         this.probes = new KeyNames(keyPrefix, "-probe", isCluster());
         this.first = newLane("Redis", afterFailure -> isCluster() ? connectToCluster(0, true) : connectToSingle());
@@ -86,10 +89,18 @@ final class Servers implements AutoCloseable {
 
     /** Deletes the keys that match, on a connection of its own so that no step waits behind the scan. */
     void deleteMatching(String pattern) {
-        if (!isUp()) {
-            log.warn("Redis is not answering, so a reset reached this instance only.");
-            return;
+        try {
+            if (isUp()) {
+                deleteOnNewConnection(pattern);
+                return;
+            }
+        } catch (RedisException e) {
+            log.debug("The reset failed", e);
         }
+        log.warn("Redis is not answering, so a reset reached this instance only.");
+    }
+
+    private void deleteOnNewConnection(String pattern) {
         if (factory.getRequiredNativeClient() instanceof RedisClusterClient cluster) {
             try (var connection = cluster.connect(StringCodec.UTF8)) {
                 delete(connection.sync(), pattern);
@@ -125,7 +136,8 @@ final class Servers implements AutoCloseable {
     /** With Sentinel, each new connection asks who the master is now. */
     private Link connectToSingle() throws Exception {
         var connection = ((RedisClient) factory.getRequiredNativeClient()).connect(ByteArrayCodec.INSTANCE);
-        return probed(connection, () -> new Link(connection, connection.async(), connection::isOpen, script, false), 0);
+        return probed(
+                connection, () -> new Link(connection, connection.async(), connection::isOpen, scripts, false), 0);
     }
 
     private Link connectToCluster(int tag, boolean refresh) throws Exception {
@@ -141,7 +153,7 @@ final class Servers implements AutoCloseable {
                 () -> {
                     RedisURI master = masterOf(tag, client.getPartitions()).getUri();
                     var node = connection.getConnection(master.getHost(), master.getPort());
-                    return new Link(connection, connection.async(), node::isOpen, script, true);
+                    return new Link(connection, connection.async(), node::isOpen, scripts, true);
                 },
                 tag);
     }
@@ -151,7 +163,7 @@ final class Servers implements AutoCloseable {
             throws Exception {
         try {
             Link link = linking.get();
-            List<Step> probe = List.of(Step.pauseAll(probes.pause(tag), Duration.ofMillis(1)));
+            List<Step> probe = Step.probes(probes.pause(tag));
             link.run(probe, System.nanoTime() + connectTimeout.toNanos())
                     .get(connectTimeout.toNanos(), TimeUnit.NANOSECONDS);
             return link;

@@ -1,10 +1,14 @@
 package dev.ratelimit.spring.redis;
 
+import dev.ratelimit.Algorithm;
 import dev.ratelimit.Decision;
+import dev.ratelimit.RateLimit;
 import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** One store step on its way to the script and back. */
@@ -40,7 +44,7 @@ final class Step {
         }
 
         private static long nanos(double micros) {
-            return TimeUnit.MICROSECONDS.toNanos((long) micros);
+            return TimeUnit.MICROSECONDS.toNanos((long) Math.ceil(micros));
         }
     }
 
@@ -80,6 +84,31 @@ final class Step {
     static Step pauseAll(KeyNames.Address address, Duration duration) {
         return new Step(
                 Kind.PAUSE_ALL, address, ScriptLimit.UNLIMITED, 0, 0, ScriptLimit.microsRoundedUp(duration), null);
+    }
+
+    /** A write that harms nothing, for each of the two scripts. */
+    static List<Step> probes(KeyNames.Address address) {
+        return Stream.of(ScriptLimit.UNLIMITED, ScriptLimit.of(RateLimit.slidingWindow(1, Duration.ofSeconds(1))))
+                .map(limit -> new Step(Kind.PAUSE_ALL, address, limit, 0, 0, 1000, null))
+                .toList();
+    }
+
+    boolean isForWindow() {
+        return limit.algorithm() == Algorithm.SLIDING_WINDOW;
+    }
+
+    boolean isPause() {
+        return kind == Kind.PAUSE || kind == Kind.PAUSE_ALL;
+    }
+
+    boolean isReset() {
+        return kind == Kind.RESET;
+    }
+
+    /** This pause, less the time since it was asked for. */
+    Step restOfPause() {
+        double restMicros = amount - (double) (System.nanoTime() - madeAtNanos) / 1000;
+        return new Step(kind, address, limit, limitAgeMicros, 0, Math.max(0, Math.ceil(restMicros)), null);
     }
 
     @SuppressWarnings("EnumOrdinal") // Only the script in this same jar reads it.

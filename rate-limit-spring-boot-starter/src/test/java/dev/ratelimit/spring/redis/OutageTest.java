@@ -73,8 +73,14 @@ class OutageTest extends ContextTestSupport {
         assertThat(passing(10, () -> instance.service().login("u", true))).isEqualTo(10);
         assertThat(passing(10, () -> instance.service().login("u", false))).isEqualTo(3);
         assertThat(instance.passing(1, "paused")).isZero();
+        instance.registry().limiter("hourly", "paused meanwhile").pause(ofHours(1));
         redis.start();
         eventually(instance::isUp);
+        assertThat(instance.passing(1, "paused meanwhile")).isZero();
+
+        redis.kill();
+        instance.registry().resetAll();
+        assertThat(instance.passing(1, "paused")).isEqualTo(1);
     }
 
     @Test

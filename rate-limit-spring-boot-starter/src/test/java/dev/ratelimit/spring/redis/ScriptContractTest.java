@@ -7,6 +7,7 @@ import static dev.ratelimit.RateLimit.smoothWarmingUp;
 import static dev.ratelimit.RateLimit.tokenBucket;
 import static java.time.Duration.ofHours;
 import static java.time.Duration.ofMillis;
+import static java.time.Duration.ofMinutes;
 import static java.time.Duration.ofNanos;
 import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -87,12 +88,13 @@ class ScriptContractTest extends StoreContract {
         redis = new RedisProcess().start();
         connection = redis.connect();
         connection.sync().mset(Map.of("seconds", "0", "micros", "0"));
-        String source = Script.source()
-                .replace("call('TIME')", "call('MGET', 'seconds', 'micros')")
-                .replace("/ 1000) + 1", "/ 1000) + 3600000");
-        assertThat(source).contains("MGET", "3600000");
+        Script.Pair scripts = Script.Pair.load(source -> {
+            assertThat(source).contains("call('TIME')", "/ 1000) + 1");
+            return source.replace("call('TIME')", "call('MGET', 'seconds', 'micros')")
+                    .replace("/ 1000) + 1", "/ 1000) + 3600000");
+        });
         servers = new Servers(
-                new LettuceConnectionFactory(RedisProcess.HOST, redis.port), "test", ofSeconds(30), new Script(source));
+                new LettuceConnectionFactory(RedisProcess.HOST, redis.port), "test", ofSeconds(30), scripts);
     }
 
     @AfterAll
@@ -208,6 +210,38 @@ class ScriptContractTest extends StoreContract {
     }
 
     @Test
+    void twoLimitsAliveRefillAtTheFasterRateAndNotAtTheSum() {
+        String id = UUID.randomUUID().toString();
+        RateLimitStore slow = instance(id, tokenBucket(100, ofHours(1)));
+        RateLimitStore fast = instance(id, tokenBucket(200, ofHours(1)));
+        assertThat(passing(fast, 200) + passing(slow, 1)).isEqualTo(200);
+        time.advance(ofMinutes(30));
+        assertThat(passing(slow, 1) + passing(fast, 200)).isEqualTo(100);
+    }
+
+    @ParameterizedTest
+    @MethodSource("limits")
+    void stepsThatShareABatchActAsIfAlone(RateLimit limit) {
+        RateLimitStore alone = newStore(limit);
+        RateLimitStore batched = newStore(limit);
+        Random random = new Random(9);
+        for (int round = 0; round < 30; round++) {
+            time.advance(ofMillis(random.nextInt(900)));
+            List<String> keys =
+                    random.ints(40, 0, 3).mapToObj(key -> "key" + key).toList();
+            var pending = keys.stream()
+                    .map(key -> batched.reserveAsync(key, null, 1, 300_000_000))
+                    .toList();
+            for (int i = 0; i < keys.size(); i++) {
+                assertSame(
+                        alone.reserve(keys.get(i), null, 1, 300_000_000),
+                        pending.get(i).join(),
+                        i);
+            }
+        }
+    }
+
+    @Test
     void aLongLogThatHasAgedIsSearchedNotWalked() {
         RateLimitStore store = newStore(slidingWindow(10_000, ofSeconds(10)));
         for (int i = 0; i < 10_000; i++) {
@@ -227,9 +261,9 @@ class ScriptContractTest extends StoreContract {
     /** Values as format v1 first wrote them, 100 microseconds before this test's clock starts. */
     @ParameterizedTest
     @CsvSource({
-        "TOKEN_BUCKET,      '7 0 1799999999999900 0 1000000 1 10000000 4000100 10000000 -1 0 0', 6, PT4S",
-        "SMOOTH_BURSTY,     '7 0 1799999999999900 0 1000000 1 10000000 4000100 10000000 -1 0 0', 7, PT4S",
-        "SMOOTH_WARMING_UP, '7 0 1799999999999900 0 1000000000 1000 4000000000 2500100000 3000000000 4000000000 0 0', 0, PT3.5S",
+        "TOKEN_BUCKET,      '7 0 1799999999999900 0 1000000 1 10000000 4000100 10000000 -1 0 0 0', 6, PT4S",
+        "SMOOTH_BURSTY,     '7 0 1799999999999900 0 1000000 1 10000000 4000100 10000000 -1 0 0 0', 7, PT4S",
+        "SMOOTH_WARMING_UP, '7 0 1799999999999900 0 1000000000 1000 4000000000 2500100000 3000000000 4000000000 0 0 0', 0, PT3.5S",
         "SLIDING_WINDOW,    '7 0 1799999999999900 0 10000000 0 0 1 3 5 0 5 1799999995000000 7 1799999998000000 9', 6, PT8S"
     })
     void theStoredFormatKeepsOpening(Algorithm algorithm, String doubles, long remaining, Duration resetAfter) {

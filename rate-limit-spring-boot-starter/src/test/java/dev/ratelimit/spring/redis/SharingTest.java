@@ -69,8 +69,8 @@ class SharingTest extends ContextTestSupport {
         var factory = new org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory(
                 RedisProcess.HOST, redis.port);
         var behind = new ManualTimeSource(-10_000_000_000L);
-        try (var one = new RedisStores(factory, "p", ofSeconds(10), new Script(Script.source()), time);
-                var two = new RedisStores(factory, "p", ofSeconds(10), new Script(Script.source()), behind)) {
+        try (var one = new RedisStores(factory, "p", ofSeconds(10), Script.Pair.load(source -> source), time);
+                var two = new RedisStores(factory, "p", ofSeconds(10), Script.Pair.load(source -> source), behind)) {
             for (RedisStores each : List.of(one, two)) {
                 stores.add(each.create(
                         "x",

@@ -1,0 +1,26 @@
+package dev.ratelimit.spring.redis;
+
+import java.util.ArrayList;
+import java.util.List;
+
+/** Pauses that a server missed, to be sent first when it is back. Unlike a charge, a pause does no harm twice. */
+final class UnsentPauses {
+    private static final int MAX_PAUSES = 10_000;
+
+    private final List<Step> pauses = new ArrayList<>();
+
+    /** Takes note of any step that got no answer. */
+    void note(Step step) {
+        if (step.isPause() && pauses.size() < MAX_PAUSES) {
+            pauses.add(step);
+        } else if (step.isReset()) {
+            pauses.removeIf(pause -> pause.address.equals(step.address));
+        }
+    }
+
+    List<Step> drain() {
+        List<Step> rests = pauses.stream().map(Step::restOfPause).toList();
+        pauses.clear();
+        return rests;
+    }
+}
