@@ -1,8 +1,10 @@
 package dev.ratelimit.benchmarks;
 
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.stream.Collectors;
 import org.openjdk.jmh.profile.GCProfiler;
 import org.openjdk.jmh.results.RunResult;
@@ -15,17 +17,20 @@ import org.openjdk.jmh.runner.options.VerboseMode;
 
 /** Runs one JMH class, and prints each method whose name starts with "ours" as a multiple of each other method's speed. */
 final class Comparison {
-    private static final String JMH_OPTIONS = System.getenv().getOrDefault("JMH_OPTIONS", "-f 2 -wi 3 -w 1 -i 3 -r 1");
+    private static final Map<String, String> DEFAULTS = Map.of("-f", "2", "-wi", "2", "-w", "1", "-i", "2", "-r", "1");
 
     private Comparison() {}
 
-    static void run(Class<?> benchmark, int... threadCounts) throws RunnerException, CommandLineOptionException {
+    /** Each run is a line of JMH options. */
+    static void run(Class<?> benchmark, String... runs) throws RunnerException, CommandLineOptionException {
         System.out.println("| Case | Subject | Calls/s | ns/call | B/call | Speed ratio |\n|---|---|---|---|---|---|");
-        for (int threads : threadCounts) {
+        for (String run : runs) {
+            List<String> words = new ArrayList<>(List.of(run.split(" ")));
+            DEFAULTS.forEach(
+                    (option, value) -> words.addAll(words.contains(option) ? List.of() : List.of(option, value)));
             var options = new OptionsBuilder()
-                    .parent(new CommandLineOptions(JMH_OPTIONS.split(" ")))
+                    .parent(new CommandLineOptions(words.toArray(String[]::new)))
                     .include(benchmark.getName() + "\\.")
-                    .threads(threads)
                     .addProfiler(GCProfiler.class)
                     .shouldFailOnError(true)
                     .verbosity(VerboseMode.SILENT);

@@ -8,7 +8,6 @@ import static java.util.Objects.requireNonNull;
 import dev.ratelimit.KeyedRateLimiter;
 import java.lang.management.ManagementFactory;
 import java.lang.ref.Reference;
-import java.nio.file.Path;
 import java.util.List;
 import java.util.Locale;
 import java.util.function.Function;
@@ -23,19 +22,8 @@ public final class KeyMemory {
     private KeyMemory() {}
 
     static void run() throws Exception {
-        String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
-        for (List<String> options : List.of(List.of("-Xmx4g", "size"), List.of("-Xmx256m", "stream"))) {
-            new ProcessBuilder(
-                            java,
-                            options.get(0),
-                            "-cp",
-                            System.getProperty("java.class.path"),
-                            KeyMemory.class.getName(),
-                            options.get(1))
-                    .inheritIO()
-                    .start()
-                    .waitFor();
-        }
+        Programs.java(List.of("-Xmx4g"), KeyMemory.class, "size").waitFor();
+        Programs.java(List.of("-Xmx256m"), KeyMemory.class, "stream").waitFor();
     }
 
     public static void main(String[] arguments) {

@@ -2,6 +2,7 @@ package dev.ratelimit.benchmarks;
 
 import static java.util.Objects.requireNonNull;
 
+import java.nio.file.Path;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -16,14 +17,33 @@ public final class Suites {
 
     public static void main(String[] names) throws Exception {
         Map<String, Suite> suites = new LinkedHashMap<>();
-        suites.put("engine", () -> Comparison.run(EngineBenchmark.class, 1, 2));
-        suites.put("annotation", () -> Comparison.run(AnnotationBenchmark.class, 1));
-        suites.put("keys", () -> Comparison.run(KeysBenchmark.class, 1, 2));
+        suites.put("engine", () -> Comparison.run(EngineBenchmark.class, "-t 1", "-t 2"));
+        suites.put("annotation", () -> Comparison.run(AnnotationBenchmark.class, "-wi 4"));
+        suites.put("keys", () -> Comparison.run(KeysBenchmark.class, "-t 1", "-t 2"));
         suites.put("memory", KeyMemory::run);
+        suites.put(
+                "features",
+                () -> Comparison.run(
+                        FeaturesBenchmark.class,
+                        "-f 1 -wi 4",
+                        "-f 1 -wi 4 -p feature=woven -jvmArgs -javaagent:" + weaverJar()));
+        suites.put(
+                "redis", () -> Comparison.run(RedisBenchmark.class, "-f 1 -wi 7 -p load=oneKey", "-f 1 -wi 7 -t 32"));
+        suites.put("http", HttpThroughput::run);
+        suites.put("start-up", StartUp::run);
+        suites.put("lateness", Lateness::run);
         for (String name : names.length == 0 ? suites.keySet() : List.of(names)) {
             System.out.println("\n## " + name + "\n");
             requireNonNull(suites.get(name), "The suites are " + suites.keySet())
                     .run();
         }
+    }
+
+    private static Path weaverJar() throws java.net.URISyntaxException {
+        return Path.of(org.aspectj.weaver.loadtime.Agent.class
+                .getProtectionDomain()
+                .getCodeSource()
+                .getLocation()
+                .toURI());
     }
 }
