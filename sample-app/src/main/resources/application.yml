@@ -2,6 +2,10 @@ spring:
   application:
     name: sample-app
 
+management:
+  endpoints.web.exposure.include: ratelimits, metrics
+  health.redis.enabled: false
+
 rate-limit:
   limits:
     search: { permits: 5, per: 10s }

@@ -117,7 +117,8 @@ public class KeysTest extends ContextTestSupport {
             assertThatIllegalStateException()
                     .isThrownBy(() -> service.parsed("secret"))
                     .withMessageContaining("parseInt")
-                    .withMessageNotContaining("secret");
+                    .withMessageNotContaining("secret")
+                    .withNoCause();
         });
     }
 

@@ -4,6 +4,7 @@ import static java.time.Duration.ofSeconds;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.nio.charset.StandardCharsets;
@@ -13,6 +14,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.Stream;
+import org.aopalliance.intercept.MethodInterceptor;
 import org.aspectj.lang.ProceedingJoinPoint;
 import org.aspectj.lang.annotation.Around;
 import org.aspectj.lang.annotation.Aspect;
@@ -21,10 +23,12 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.cache.CacheManager;
 import org.springframework.cache.annotation.Cacheable;
 import org.springframework.cache.annotation.EnableCaching;
 import org.springframework.cache.concurrent.ConcurrentMapCacheManager;
+import org.springframework.context.support.GenericApplicationContext;
 import org.springframework.core.Ordered;
 import org.springframework.jdbc.support.JdbcTransactionManager;
 import org.springframework.mock.http.client.MockClientHttpResponse;
@@ -36,8 +40,10 @@ import org.springframework.scheduling.annotation.EnableScheduling;
 import org.springframework.scheduling.annotation.Scheduled;
 import org.springframework.security.access.AccessDeniedException;
 import org.springframework.security.access.prepost.PreAuthorize;
+import org.springframework.security.authentication.AnonymousAuthenticationToken;
 import org.springframework.security.authentication.TestingAuthenticationToken;
 import org.springframework.security.config.annotation.method.configuration.EnableMethodSecurity;
+import org.springframework.security.core.authority.AuthorityUtils;
 import org.springframework.security.core.context.SecurityContextHolder;
 import org.springframework.transaction.annotation.EnableTransactionManagement;
 import org.springframework.transaction.annotation.Transactional;
@@ -113,7 +119,12 @@ class OtherAdviceTest extends ContextTestSupport {
                 assertThatExceptionOfType(AccessDeniedException.class).isThrownBy(() -> admin.act(false));
                 assertThat(passing(3, () -> admin.act(true))).isEqualTo(1);
             }
+            SecurityContextHolder.getContext()
+                    .setAuthentication(new AnonymousAuthenticationToken(
+                            "k", "nobody", AuthorityUtils.createAuthorityList("NONE")));
+            assertThat(passing(3, () -> admin.act(true))).isEqualTo(1);
             SecurityContextHolder.clearContext();
+            assertThatIllegalStateException().isThrownBy(() -> admin.act(true));
         });
     }
 
@@ -231,6 +242,37 @@ class OtherAdviceTest extends ContextTestSupport {
                                 5,
                                 () -> context.getBean("worker", Runnable.class).run()))
                         .isEqualTo(2));
+    }
+
+    @Test
+    void aBeanExposedUnderTwoNamesIsChargedOnce() {
+        runner.withBean("worker", Worker.class)
+                .withInitializer(context -> ((GenericApplicationContext) context)
+                        .registerBean("again", Object.class, () -> context.getBean("worker")))
+                .run(context -> assertThat(passing(5, context.getBean("again", Runnable.class)))
+                        .isEqualTo(2));
+    }
+
+    public interface Finder<I> {
+        String find(I id);
+    }
+
+    public interface UserFinder extends Finder<Long> {
+        @Override
+        @RateLimited(permits = 2, per = "1h")
+        String find(Long id);
+    }
+
+    @Test
+    void aRedeclaredGenericMethodOfAGeneratedBeanIsLimitedThroughItsSupertype() {
+        runner.withBean(
+                        UserFinder.class,
+                        () -> ProxyFactory.getProxy(UserFinder.class, (MethodInterceptor) invocation -> "found"))
+                .run(context -> {
+                    context.getBean(UserFinder.class).find(1L);
+                    Finder<Long> generic = context.getBean(UserFinder.class);
+                    assertThat(passing(5, () -> generic.find(1L))).isEqualTo(1);
+                });
     }
 
     @Aspect

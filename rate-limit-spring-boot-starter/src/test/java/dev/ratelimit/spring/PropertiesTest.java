@@ -171,6 +171,7 @@ class PropertiesTest extends ContextTestSupport {
             limits.x: {permits-per-second: 1, algorithm: leaky}             | limits.x.algorithm | TOKEN_BUCKET
             limits.x: {permits-per-second: 1, max-keys: 0}                  | limits.x.max-keys  | 1 or more
             limits.x: {permits-per-second: 1, http-status: 200}             | x.http-status      | 400 to 599
+            limits.x: {permits-per-second: 1, overrides: {"a:1": {burst: 2}}} | x.overrides      | brackets
             limits.x: 10                                                    | limits.x           | beneath it
             defaults.max-wait: -1s                                          | defaults.max-wait  | negative
             defaults.permits: 5                                             | defaults.permits   | no such property

@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.ratelimit.spring.autoconfigure.RateLimitAutoConfiguration;
-import dev.ratelimit.spring.rule.InvalidRateLimitException;
 import java.io.IOException;
 import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
@@ -240,7 +239,7 @@ class StartUpChecksTest extends ContextTestSupport {
     void theFailureAnalyzerShowsTheCauseAndTheCure(CapturedOutput output) {
         var application = new SpringApplicationBuilder(RateLimitAutoConfiguration.class, UnknownName.class)
                 .web(WebApplicationType.NONE);
-        assertThatThrownBy(application::run).hasRootCauseInstanceOf(InvalidRateLimitException.class);
+        assertThatThrownBy(application::run).hasMessageContaining("serach");
         assertThat(output)
                 .containsSubsequence(
                         "Description:", "named 'serach'", "Action:", "rate-limit.limits.serach.permits-per-second");

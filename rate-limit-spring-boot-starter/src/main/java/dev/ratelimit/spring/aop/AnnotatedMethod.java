@@ -40,6 +40,11 @@ record AnnotatedMethod(
             "org.springframework.web.bind.annotation.RequestMapping",
             "org.springframework.web.service.annotation.HttpExchange");
 
+    private static final Set<String> CALLBACKS = Set.of(
+            "org.springframework.web.bind.annotation.ExceptionHandler",
+            "org.springframework.web.bind.annotation.InitBinder",
+            "org.springframework.web.bind.annotation.ModelAttribute");
+
     /** Such as {@code com.acme.Orders.place(String,int)}. */
     String description() {
         // Short type names, unless an overload has the same ones.
@@ -91,6 +96,11 @@ record AnnotatedMethod(
     boolean isRequestHandler() {
         return MAPPINGS.stream().anyMatch(hierarchyOf(method)::isPresent)
                 && hierarchyOf(beanClass).isPresent(Controller.class);
+    }
+
+    /** Whether Spring calls it around a request's handler, so that charging it would make one request cost several. */
+    boolean isControllerCallback() {
+        return CALLBACKS.stream().anyMatch(hierarchyOf(method)::isPresent) && !isRequestHandler();
     }
 
     InvalidRateLimitException invalid(String cause, String cure) {

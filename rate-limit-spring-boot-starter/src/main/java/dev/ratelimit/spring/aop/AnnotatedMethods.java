@@ -4,15 +4,18 @@ import dev.ratelimit.spring.RateLimited;
 import java.lang.reflect.AnnotatedElement;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
+import java.lang.reflect.Proxy;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.springframework.aop.framework.Advised;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.core.DecoratingProxy;
+import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.AnnotationUtils;
 import org.springframework.core.annotation.MergedAnnotation;
 import org.springframework.core.annotation.MergedAnnotations;
@@ -53,7 +56,9 @@ final class AnnotatedMethods {
                     Method method = Modifier.isStatic(declared.getModifiers())
                             ? declared
                             : AopUtils.getMostSpecificMethod(declared, beanClass);
-                    found.putIfAbsent(method, annotated(beanClass, method, declared));
+                    AnnotatedMethod annotated = annotated(beanClass, method, declared);
+                    found.putIfAbsent(method, annotated);
+                    genericForms(declared, beanClass).forEach(form -> found.putIfAbsent(form, annotated));
                 }
             }
         }
@@ -68,6 +73,24 @@ final class AnnotatedMethods {
             }
         }
         return found;
+    }
+
+    /** A JDK proxy has no bridges: a repository's {@code findById(Long)} is also its {@code findById(Object)}. */
+    private static List<Method> genericForms(Method declared, Class<?> beanClass) {
+        Class<?> type = declared.getDeclaringClass();
+        if (!Proxy.isProxyClass(beanClass)) {
+            return List.of();
+        }
+        return Arrays.stream(type.getInterfaces())
+                .flatMap(parent -> Arrays.stream(parent.getMethods()))
+                .filter(form -> form.getName().equals(declared.getName())
+                        && form.getParameterCount() == declared.getParameterCount())
+                .filter(form -> IntStream.range(0, form.getParameterCount())
+                        .allMatch(i ->
+                                ResolvableType.forMethodParameter(form, i, type).toClass()
+                                        == declared.getParameterTypes()[i]))
+                .map(form -> AopUtils.getMostSpecificMethod(form, beanClass))
+                .toList();
     }
 
     private static Method[] declaredMethods(Class<?> type) {
@@ -95,6 +118,7 @@ final class AnnotatedMethods {
                 && !Modifier.isStatic(method.getModifiers())
                 && !ReflectionUtils.isObjectMethod(method)
                 && !isProxyPlumbing
+                && !shared.isControllerCallback()
                 && shared.annotations().stream()
                         .noneMatch(annotation -> annotation.fallback().equals(method.getName()));
     }

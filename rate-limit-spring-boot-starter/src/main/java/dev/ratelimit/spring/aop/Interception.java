@@ -41,8 +41,7 @@ final class Interception {
     /** Checks the finished bean, which has no proxy if it was made before the post-processor that adds one. */
     static void checkProxied(String beanName, Object bean, Class<?> beanClass) {
         Object layer = bean;
-        while (layer instanceof Advised advised
-                && Arrays.stream(advised.getAdvisors()).noneMatch(RateLimitAdvisor.class::isInstance)) {
+        while (layer instanceof Advised advised && !RateLimitAdvisor.advises(advised)) {
             layer = AopProxyUtils.getSingletonTarget(advised);
         }
         Set<Method> reachable = new HashSet<>();
@@ -51,7 +50,7 @@ final class Interception {
                     .flatMap(type -> Arrays.stream(type.getMethods()))
                     .forEach(method -> reachable.add(AopUtils.getMostSpecificMethod(method, beanClass)));
         }
-        for (AnnotatedMethod limited : AnnotatedMethods.of(beanClass).values()) {
+        for (AnnotatedMethod limited : Set.copyOf(AnnotatedMethods.of(beanClass).values())) {
             if (!(layer instanceof Advised)) {
                 throw limited.invalid(
                         "the bean '" + beanName

@@ -15,6 +15,7 @@ abstract class LimitedMethod {
     final Guard guard;
     private final Map<Rule, Fallback> fallbacks;
     private final HttpCall.Source requests;
+    private volatile boolean retired;
 
     /** What every way of calling needs. */
     record Parts(Guard guard, Map<Rule, Fallback> fallbacks, HttpCall.Source requests) {}
@@ -23,6 +24,15 @@ abstract class LimitedMethod {
         this.guard = parts.guard();
         this.fallbacks = parts.fallbacks();
         this.requests = parts.requests();
+    }
+
+    /** Marks it as replaced after a refresh, for those who have kept it. */
+    final void retire() {
+        retired = true;
+    }
+
+    final boolean isRetired() {
+        return retired;
     }
 
     abstract @Nullable Object call(MethodInvocation invocation) throws Throwable;

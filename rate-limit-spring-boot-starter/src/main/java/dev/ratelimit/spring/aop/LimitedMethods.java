@@ -1,5 +1,7 @@
 package dev.ratelimit.spring.aop;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.ratelimit.spring.RateLimited;
 import dev.ratelimit.spring.rule.Expressions;
 import dev.ratelimit.spring.rule.Guard;
@@ -7,6 +9,7 @@ import dev.ratelimit.spring.rule.HttpCall;
 import dev.ratelimit.spring.rule.Limits;
 import dev.ratelimit.spring.rule.NamedLimit;
 import dev.ratelimit.spring.rule.RateLimitProperties.Mode;
+import dev.ratelimit.spring.rule.Refreshable;
 import dev.ratelimit.spring.rule.RequestUse;
 import dev.ratelimit.spring.rule.Rule;
 import dev.ratelimit.spring.rule.Settings;
@@ -27,7 +30,7 @@ import org.springframework.core.task.TaskDecorator;
 import org.springframework.util.ClassUtils;
 
 /** Resolves the annotated methods of each class once, and finds them again for each call. */
-public final class LimitedMethods implements RequestUse {
+public final class LimitedMethods implements RequestUse, Refreshable {
     private static final boolean HAS_REACTOR =
             ClassUtils.isPresent("reactor.core.publisher.Mono", LimitedMethods.class.getClassLoader());
 
@@ -38,7 +41,8 @@ public final class LimitedMethods implements RequestUse {
     private final Mode mode;
     private final Map<Class<?>, Map<Method, LimitedMethod>> byClass = new ConcurrentHashMap<>();
     private volatile boolean anyNeedsRequest;
-    private volatile boolean anyReadsPrincipal;
+    private final Set<String> readOfCaller = ConcurrentHashMap.newKeySet();
+    private final Map<String, String> placeholders = new ConcurrentHashMap<>();
 
     /** Resolves the methods of every bean whose class is known by now, made or not, so that faults stop the start-up. */
     public LimitedMethods(
@@ -50,15 +54,19 @@ public final class LimitedMethods implements RequestUse {
         this.mode = limits.settings().properties().mode();
 
         Set<Class<?>> types = new LinkedHashSet<>();
+        Set<Class<?>> notYetMade = new LinkedHashSet<>();
         for (String name : beans.getBeanDefinitionNames()) {
             Class<?> type = beans.getBeanDefinition(name).isAbstract() ? null : beans.getType(name, false);
             if (type != null) {
                 types.add(ClassUtils.getUserClass(type));
+                if (!beans.containsSingleton(name)) {
+                    notYetMade.add(ClassUtils.getUserClass(type));
+                }
             }
         }
         types.forEach(this::define);
-        // The real class behind an interface or a proxy is resolved when its bean is made.
-        types.stream()
+        // The checker resolves the real class of each bean that is made, which leaves out a test's mocks.
+        notYetMade.stream()
                 .filter(type -> !Modifier.isAbstract(type.getModifiers()) && !Proxy.isProxyClass(type))
                 .forEach(this::methodsOf);
         limits.addConfigured();
@@ -70,8 +78,8 @@ public final class LimitedMethods implements RequestUse {
     }
 
     @Override
-    public boolean anyReadsPrincipal() {
-        return anyReadsPrincipal;
+    public boolean anyReads(String ofCaller) {
+        return readOfCaller.contains(ofCaller);
     }
 
     Mode mode() {
@@ -84,10 +92,7 @@ public final class LimitedMethods implements RequestUse {
         if (methods == null) {
             // Not in computeIfAbsent: resolving may make beans. Two racing results share their limits.
             define(type);
-            methods = new ConcurrentHashMap<>();
-            for (AnnotatedMethod method : AnnotatedMethods.of(type).values()) {
-                methods.put(method.method(), resolve(method));
-            }
+            methods = resolve(type);
             byClass.put(type, methods);
         }
         return methods;
@@ -99,14 +104,45 @@ public final class LimitedMethods implements RequestUse {
         }
     }
 
+    /** A placeholder in an expression or a fallback may have changed, and then the methods are resolved again. */
+    @Override
+    public Runnable prepare(Settings next) {
+        Map<String, String> texts = new HashMap<>();
+        placeholders.keySet().forEach(written -> texts.put(written, next.text(written, "An annotation")));
+        if (texts.equals(placeholders)) {
+            return () -> {};
+        }
+        Map<Class<?>, Map<Method, LimitedMethod>> resolved = new HashMap<>();
+        byClass.keySet().forEach(type -> resolved.put(type, resolve(type)));
+        return () -> {
+            placeholders.putAll(texts);
+            resolved.forEach((type, methods) ->
+                    requireNonNull(byClass.put(type, methods)).values().forEach(LimitedMethod::retire));
+        };
+    }
+
+    private Map<Method, LimitedMethod> resolve(Class<?> type) {
+        Map<Method, LimitedMethod> methods = new ConcurrentHashMap<>();
+        AnnotatedMethods.of(type).forEach((form, method) -> methods.put(form, resolve(method)));
+        return methods;
+    }
+
+    private String text(String written, String where) {
+        String text = limits.settings().text(written, where);
+        if (written.contains("${")) {
+            placeholders.putIfAbsent(written, text);
+        }
+        return text;
+    }
+
     private LimitedMethod resolve(AnnotatedMethod method) {
         Interception.check(method, mode);
-        Settings settings = limits.settings();
+
         String where = method.description();
         List<Rule> rules = new ArrayList<>();
         Map<Rule, Fallback> fallbacks = new HashMap<>();
         for (RateLimited annotation : method.annotations()) {
-            String fallback = settings.text(annotation.fallback(), where);
+            String fallback = text(annotation.fallback(), where);
             NamedLimit limit = limits.limitOf(
                     annotation,
                     where,
@@ -115,10 +151,10 @@ public final class LimitedMethods implements RequestUse {
             Rule.Text text = new Rule.Text(
                     where,
                     annotation.maxWait(),
-                    settings.text(annotation.key(), where),
-                    settings.text(annotation.cost(), where),
-                    settings.text(annotation.condition(), where),
-                    settings.text(annotation.actualCost(), where));
+                    text(annotation.key(), where),
+                    text(annotation.cost(), where),
+                    text(annotation.condition(), where),
+                    text(annotation.actualCost(), where));
             Rule rule = new Rule(limit, text, method.parameters(), expressions);
             rules.add(rule);
             if (!fallback.isEmpty()) {
@@ -129,9 +165,7 @@ public final class LimitedMethods implements RequestUse {
         if (guard.needsRequest()) {
             anyNeedsRequest = true;
         }
-        if (rules.stream().anyMatch(Rule::readsPrincipal)) {
-            anyReadsPrincipal = true;
-        }
+        rules.forEach(rule -> readOfCaller.addAll(rule.readOfCaller()));
         return wayOfCalling(method.method(), new LimitedMethod.Parts(guard, fallbacks, requests));
     }
 

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import dev.ratelimit.spring.rule.RateLimitProperties;
 import java.lang.reflect.Method;
+import java.util.Arrays;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
@@ -14,6 +15,7 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.aop.ClassFilter;
 import org.springframework.aop.Pointcut;
 import org.springframework.aop.PointcutAdvisor;
+import org.springframework.aop.framework.Advised;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.aop.support.StaticMethodMatcherPointcut;
 import org.springframework.core.Ordered;
@@ -59,10 +61,22 @@ public final class RateLimitAdvisor implements PointcutAdvisor, Ordered {
     }
 
     private @Nullable Object invoke(MethodInvocation invocation) throws Throwable {
-        Class<?> targetClass = requireNonNull(invocation.getThis()).getClass();
+        Object target = requireNonNull(invocation.getThis());
         Resolved first = firstByMethod.get(invocation.getMethod());
-        boolean known = first != null && first.targetClass() == targetClass;
-        return (known ? requireNonNull(first).method() : resolve(invocation.getMethod(), targetClass)).call(invocation);
+        if (first != null
+                && first.targetClass() == target.getClass()
+                && !first.method().isRetired()) {
+            return first.method().call(invocation);
+        }
+        // A bean that is exposed again under another name gets a second proxy, and only the inner one charges.
+        return advises(target)
+                ? invocation.proceed()
+                : resolve(invocation.getMethod(), target.getClass()).call(invocation);
+    }
+
+    static boolean advises(Object bean) {
+        return bean instanceof Advised proxy
+                && Arrays.stream(proxy.getAdvisors()).anyMatch(RateLimitAdvisor.class::isInstance);
     }
 
     private LimitedMethod resolve(Method called, Class<?> targetClass) {
@@ -72,7 +86,10 @@ public final class RateLimitAdvisor implements PointcutAdvisor, Ordered {
             method = requireNonNull(limited.get(AopUtils.getMostSpecificMethod(called, targetClass)));
             limited.put(called, method);
         }
-        firstByMethod.putIfAbsent(called, new Resolved(targetClass, method));
+        Resolved first = firstByMethod.get(called);
+        if (first == null || first.method().isRetired()) {
+            firstByMethod.put(called, new Resolved(targetClass, method));
+        }
         return method;
     }
 

@@ -23,7 +23,6 @@ final class RedisStore extends RateLimitStore {
     private final RateLimitStore local;
     private final Supplier<OnStoreFailure> onFailure;
     private final TimeSource time;
-    
 
     /** Replaced whenever this instance's remembered refusals may be out of date. */
     private volatile Term term;
@@ -55,7 +54,7 @@ final class RedisStore extends RateLimitStore {
         this.local = local;
         this.onFailure = onFailure;
         this.time = time;
-        
+
         this.term = new Term(ScriptLimit.of(local.limit()), time.nanoTime());
     }
 

@@ -53,8 +53,6 @@ final class Servers implements AutoCloseable {
             1, daemons("rate-limit-redis-timer-"), new ThreadPoolExecutor.DiscardPolicy());
     private final ExecutorService connecting = Executors.newCachedThreadPool(daemons("rate-limit-redis-connect-"));
 
-    
-
     private final Map<String, Lane> byMaster = new HashMap<>();
     private final Lane first;
     private volatile List<Lane> byTag = List.of();

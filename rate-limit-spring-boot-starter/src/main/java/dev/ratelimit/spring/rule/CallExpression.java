@@ -29,6 +29,12 @@ final class CallExpression {
 
     private static final int NOT_AN_ARGUMENT = -2;
 
+    private static final Set<SpelMessage> NAMING_NO_VALUE = Set.of(
+            SpelMessage.PROPERTY_OR_FIELD_NOT_READABLE_ON_NULL,
+            SpelMessage.METHOD_CALL_ON_NULL_OBJECT_NOT_ALLOWED,
+            SpelMessage.METHOD_NOT_FOUND,
+            SpelMessage.PROPERTY_OR_FIELD_NOT_READABLE);
+
     private final String description;
     private final SpelExpression interpreted;
     private final EvaluationContext shared;
@@ -109,13 +115,19 @@ final class CallExpression {
                 return retryInterpreted(scope, e);
             }
         } catch (RuntimeException e) {
-            // Other messages may quote an argument, so they stay in the cause.
-            Throwable cause = NestedExceptionUtils.getMostSpecificCause(e);
-            String reason = cause instanceof Caller.NoRequestException
-                    ? cause.getMessage()
-                    : cause.getClass().getSimpleName();
-            throw new IllegalStateException(description + " failed: " + reason, e);
+            throw failure(e);
         }
+    }
+
+    // Most messages may quote an argument, which may be a secret, so only the kind and the place of the cause are kept.
+    private IllegalStateException failure(RuntimeException thrown) {
+        Throwable cause = NestedExceptionUtils.getMostSpecificCause(thrown);
+        boolean quotesNothing = cause instanceof Caller.NoRequestException
+                || (cause instanceof SpelEvaluationException spel && NAMING_NO_VALUE.contains(spel.getMessageCode()));
+        var failure = new IllegalStateException(description + " failed: "
+                + (quotesNothing ? cause.getMessage() : cause.getClass().getName()));
+        failure.setStackTrace(cause.getStackTrace());
+        return failure;
     }
 
     // Compiled code fits only the types that it first saw. SpEL's mixed mode would compile again after every misfit.

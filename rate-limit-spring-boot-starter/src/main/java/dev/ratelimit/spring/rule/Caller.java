@@ -10,8 +10,14 @@ import org.springframework.util.ClassUtils;
 
 /** The root object of expressions: what they can say without a {@code #}. Public, so that SpEL can compile calls to it. */
 public final class Caller {
-    static final Set<String> PROPERTIES = Set.of("clientIp", "principalName");
-    static final Set<String> FUNCTIONS = Set.of("header", "param");
+    /** How expressions name the user. */
+    public static final String PRINCIPAL_NAME = "principalName";
+
+    /** How expressions name a request parameter. */
+    public static final String PARAM = "param";
+
+    static final Set<String> PROPERTIES = Set.of("clientIp", PRINCIPAL_NAME);
+    static final Set<String> FUNCTIONS = Set.of("header", PARAM);
 
     private static final boolean HAS_SECURITY = ClassUtils.isPresent(
             "org.springframework.security.core.context.SecurityContextHolder", Caller.class.getClassLoader());
@@ -34,10 +40,12 @@ public final class Caller {
 
     /** {@code principalName}, which is null for an anonymous caller. Spring Security's user needs no request. */
     public @Nullable String getPrincipalName() {
-        String secured = HAS_SECURITY ? Security.userName() : null;
-        return secured != null || (HAS_SECURITY && request == null)
-                ? secured
-                : request().principalName();
+        Principal user = HAS_SECURITY ? Security.user() : null;
+        if (user != null && !isAnonymous(user)) {
+            return user.getName();
+        }
+        // With neither a user nor a request the context was lost, and all callers would share one allowance unnoticed.
+        return user != null && request == null ? null : request().principalName();
     }
 
     /** {@code header('...')}. */
@@ -64,9 +72,8 @@ public final class Caller {
     }
 
     private static final class Security {
-        static @Nullable String userName() {
-            Authentication user = SecurityContextHolder.getContext().getAuthentication();
-            return user == null || isAnonymous(user) ? null : user.getName();
+        static @Nullable Principal user() {
+            return SecurityContextHolder.getContext().getAuthentication();
         }
 
         static boolean isAnonymous(Principal user) {

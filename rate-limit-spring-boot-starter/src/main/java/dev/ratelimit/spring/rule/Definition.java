@@ -95,7 +95,8 @@ final class Definition {
                     askedBy,
                     "no rate is given for a limit named '" + name + "'",
                     "Set " + Settings.propertyOf(name) + ".permits-per-second, or use one of the names "
-                            + settings.limitNames());
+                            + settings.limitNames()
+                            + ". If another bean's annotation has the rate, have its @Bean method return its class");
         }
         RateLayer merged = RateLayer.merge(askedBy, layers);
         Policy policy = new Policy(

@@ -30,7 +30,7 @@ public final class Guard {
         boolean anyReads = false;
         for (Rule rule : this.rules) {
             anySettles |= rule.actualCost() != null;
-            anyReads |= rule.readsRequest();
+            anyReads |= !rule.readOfCaller().isEmpty();
         }
         this.settles = anySettles;
         this.needsRequest = reports || anyReads;

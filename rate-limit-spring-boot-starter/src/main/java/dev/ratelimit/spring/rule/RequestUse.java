@@ -5,6 +5,6 @@ public interface RequestUse {
     /** Whether any reads the request or sets headers. */
     boolean anyNeedsRequest();
 
-    /** Whether any reads {@code principalName}. */
-    boolean anyReadsPrincipal();
+    /** Whether any reads that part of the {@link Caller}. */
+    boolean anyReads(String ofCaller);
 }

@@ -53,14 +53,9 @@ public final class Rule {
         return limit;
     }
 
-    /** Whether an expression needs the HTTP request. */
-    public boolean readsRequest() {
-        return !usedOfCaller.isEmpty();
-    }
-
-    /** Whether an expression needs the authenticated user. */
-    public boolean readsPrincipal() {
-        return usedOfCaller.contains("principalName");
+    /** The parts of the {@link Caller} that its expressions read. */
+    public Set<String> readOfCaller() {
+        return usedOfCaller;
     }
 
     @Nullable

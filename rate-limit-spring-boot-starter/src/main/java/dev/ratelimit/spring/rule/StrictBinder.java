@@ -10,8 +10,10 @@ import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Set;
+import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.springframework.boot.context.properties.bind.BindContext;
 import org.springframework.boot.context.properties.bind.BindException;
 import org.springframework.boot.context.properties.bind.BindHandler;
@@ -24,9 +26,11 @@ import org.springframework.boot.context.properties.bind.handler.NoUnboundElement
 import org.springframework.boot.context.properties.source.ConfigurationPropertyName;
 import org.springframework.boot.context.properties.source.ConfigurationPropertySource;
 import org.springframework.boot.context.properties.source.ConfigurationPropertySources;
+import org.springframework.boot.context.properties.source.ConfigurationPropertyState;
 import org.springframework.boot.context.properties.source.IterableConfigurationPropertySource;
 import org.springframework.boot.convert.ApplicationConversionService;
 import org.springframework.core.NestedExceptionUtils;
+import org.springframework.core.env.EnumerablePropertySource;
 import org.springframework.core.env.Environment;
 import org.springframework.core.env.SystemEnvironmentPropertySource;
 
@@ -37,6 +41,13 @@ final class StrictBinder {
     // Not every variable with the prefix: Kubernetes sets RATE_LIMIT_REDIS_PORT for a service of that name.
     private static final Pattern OWN_VARIABLE = Pattern.compile("rate\\.?limit\\.(limits|defaults|routes)[.\\[].*");
 
+    // Boot drops the signs from a key that is not in brackets, so its override would never match.
+    private static final Pattern MANGLED_KEY =
+            Pattern.compile("(?i)(rate.?limit\\.limits.*?\\.overrides)\\.(?!\\[)[^.]*[^\\w.-].*");
+
+    private static final ConfigurationPropertyName ROUTES =
+            ConfigurationPropertyName.of(RateLimitProperties.PREFIX + ".routes");
+
     private final Iterable<ConfigurationPropertySource> sources;
     private final PlaceholdersResolver placeholders;
     private final ApplicationConversionService conversions = new ApplicationConversionService();
@@ -46,7 +57,7 @@ final class StrictBinder {
     private final Set<ConfigurationPropertyName> boundNames = new HashSet<>();
 
     StrictBinder(Environment environment) {
-        this.sources = ConfigurationPropertySources.get(environment);
+        this.sources = withOneListOfRoutes(ConfigurationPropertySources.get(environment));
         this.placeholders = new PropertySourcesPlaceholdersResolver(environment);
         conversions.addConverter(String.class, Duration.class, Durations::parse);
         conversions.addConverter(Number.class, Duration.class, number -> Durations.parse(number.toString()));
@@ -82,9 +93,22 @@ final class StrictBinder {
     private void checkWhatBootOverlooks() {
 
         for (ConfigurationPropertySource source : sources) {
+            if (source.getUnderlyingSource() instanceof EnumerablePropertySource<?> written) {
+                Stream.of(written.getPropertyNames()).forEach(StrictBinder::checkOverrideKey);
+            }
             if (source instanceof IterableConfigurationPropertySource names) {
                 names.stream().filter(name -> !boundNames.contains(name)).forEach(name -> checkUnbound(name, source));
             }
+        }
+    }
+
+    private static void checkOverrideKey(String writtenName) {
+        Matcher mangled = MANGLED_KEY.matcher(writtenName);
+        if (mangled.matches()) {
+            throw new InvalidRateLimitException(
+                    mangled.group(1),
+                    "a key has signs other than - and _",
+                    "Put it in brackets and quotes, as in \"[tenant:42]\"");
         }
     }
 
@@ -103,6 +127,19 @@ final class StrictBinder {
                     "it has a stray number among its settings",
                     "Write numbers without a thousands separator");
         }
+    }
+
+    /** The highest list replaces the others, whose entries Boot would then report as unknown. */
+    private static List<ConfigurationPropertySource> withOneListOfRoutes(Iterable<ConfigurationPropertySource> all) {
+        List<ConfigurationPropertySource> sources = new ArrayList<>();
+        boolean found = false;
+        for (ConfigurationPropertySource source : all) {
+            boolean hasRoutes = source.getConfigurationProperty(ROUTES) != null
+                    || source.containsDescendantOf(ROUTES) == ConfigurationPropertyState.PRESENT;
+            sources.add(found && hasRoutes ? source.filter(name -> !ROUTES.isAncestorOf(name)) : source);
+            found |= hasRoutes;
+        }
+        return sources;
     }
 
     private static InvalidRateLimitException explained(BindException failure) {

@@ -15,6 +15,7 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.http.server.reactive.ServerHttpRequest;
 import org.springframework.http.server.reactive.ServerHttpRequestDecorator;
 import org.springframework.util.ClassUtils;
+import org.springframework.util.MultiValueMap;
 import org.springframework.web.server.ServerWebExchange;
 import reactor.core.publisher.Mono;
 import reactor.netty.http.server.HttpServerRequest;
@@ -27,6 +28,8 @@ final class ReactiveCall extends WebCall {
     private static final boolean HAS_SERVLET = isPresent("jakarta.servlet.http.HttpServletRequest");
     private static final String PRINCIPAL_NAME = ReactiveCall.class.getName() + ".principalName";
 
+    private static final String FORM = ReactiveCall.class.getName() + ".form";
+
     private final ServerWebExchange exchange;
 
     private record Connection(@Nullable InetAddress peer, List<String> forwardedFor) {}
@@ -36,7 +39,12 @@ final class ReactiveCall extends WebCall {
         this.exchange = exchange;
     }
 
-    /** Fetches the user ahead of time, since an expression cannot wait for it. */
+    static Mono<Void> resolveForm(ServerWebExchange exchange) {
+        return exchange.getFormData()
+                .doOnNext(form -> exchange.getAttributes().put(FORM, form))
+                .then();
+    }
+
     static Mono<Void> resolvePrincipal(ServerWebExchange exchange) {
         return exchange.getPrincipal()
                 .filter(user -> !Caller.isAnonymous(user))
@@ -56,7 +64,12 @@ final class ReactiveCall extends WebCall {
 
     @Override
     public @Nullable String param(String name) {
-        return exchange.getRequest().getQueryParams().getFirst(name);
+        // The form first, since that is where Spring Security reads a login from.
+        MultiValueMap<String, String> form = exchange.getAttribute(FORM);
+        return (form != null && form.containsKey(name)
+                        ? form
+                        : exchange.getRequest().getQueryParams())
+                .getFirst(name);
     }
 
     @Override

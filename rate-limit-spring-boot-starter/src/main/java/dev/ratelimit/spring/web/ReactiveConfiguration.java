@@ -45,11 +45,11 @@ public final class ReactiveConfiguration {
 
     @Bean("dev.ratelimit.routesBeforeSecurity")
     ReactiveRouteFilter routesBeforeSecurity(WebRules rules, ReactiveRefusals refusals, RequestUse methods) {
-        return new ReactiveRouteFilter(rules, refusals, methods, WebRules.BEFORE_SECURITY);
+        return new ReactiveRouteFilter(rules, refusals, methods, WebRules.Side.BEFORE_SECURITY);
     }
 
     @Bean("dev.ratelimit.routesAfterSecurity")
     ReactiveRouteFilter routesAfterSecurity(WebRules rules, ReactiveRefusals refusals, RequestUse methods) {
-        return new ReactiveRouteFilter(rules, refusals, methods, WebRules.AFTER_SECURITY);
+        return new ReactiveRouteFilter(rules, refusals, methods, WebRules.Side.AFTER_SECURITY);
     }
 }

@@ -32,6 +32,9 @@ import org.springframework.web.util.pattern.PatternParseException;
  * matching. So a route matches generously: in any case, and with doubled, trailing and dot segments tidied away.
  */
 final class Routes {
+    /** A browser's CORS question reaches no handler and has no credentials, so only a route that lists OPTIONS counts it. */
+    static final String PREFLIGHT = "preflight";
+
     private static final Set<String> METHODS =
             Set.of("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY");
     private static final Pattern FIRST_LITERAL = Pattern.compile("/([\\w.~-]+)(?:/.*)?");
@@ -89,6 +92,12 @@ final class Routes {
             return methods;
         }
 
+        boolean counts(String method) {
+            return method.equals(PREFLIGHT)
+                    ? methods.contains("OPTIONS")
+                    : methods.isEmpty() || methods.contains(method);
+        }
+
         String description() {
             return (String.join(",", methods) + " " + pattern.getPatternString()).strip();
         }
@@ -115,7 +124,7 @@ final class Routes {
         return all;
     }
 
-    /** Adds the rules of the matching routes that are not there yet. */
+    /** Adds the rules of the matching routes that are not there yet. The method may be {@link #PREFLIGHT}. */
     void addMatches(String method, PathContainer path, List<Rule> rules) {
         addExactMatches(method, path, rules);
         if (isUntidy(path)) {
@@ -130,8 +139,7 @@ final class Routes {
                 : "";
         for (List<Route> routes : List.of(byFirstSegment.getOrDefault(first, List.of()), unindexed)) {
             for (Route route : routes) {
-                boolean matches = (route.methods().isEmpty() || route.methods().contains(method))
-                        && route.pattern().matches(path);
+                boolean matches = route.counts(method) && route.pattern().matches(path);
                 if (matches && !rules.contains(route.rule())) {
                     rules.add(route.rule());
                 }

@@ -5,10 +5,12 @@ import jakarta.servlet.DispatcherType;
 import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
+import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.boot.web.servlet.FilterRegistrationBean;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.core.env.Environment;
 import org.springframework.util.function.SingletonSupplier;
 import org.springframework.web.context.request.RequestContextHolder;
 import org.springframework.web.context.request.ServletRequestAttributes;
@@ -35,19 +37,29 @@ public final class ServletConfiguration {
     }
 
     @Bean("dev.ratelimit.routesBeforeSecurity")
-    FilterRegistrationBean<ServletRouteFilter> routesBeforeSecurity(WebRules rules, ServletRefusals refusals) {
+    FilterRegistrationBean<ServletRouteFilter> routesBeforeSecurity(
+            WebRules rules, ServletRefusals refusals, Environment environment) {
         return registration(
-                new ServletRouteFilter(rules, refusals, WebRules.BEFORE_SECURITY), WebRules.BEFORE_SECURITY);
+                new ServletRouteFilter(rules, refusals, WebRules.Side.BEFORE_SECURITY),
+                WebRules.Side.BEFORE_SECURITY,
+                environment);
     }
 
     @Bean("dev.ratelimit.routesAfterSecurity")
-    FilterRegistrationBean<ServletRouteFilter> routesAfterSecurity(WebRules rules, ServletRefusals refusals) {
-        return registration(new ServletRouteFilter(rules, refusals, WebRules.AFTER_SECURITY), WebRules.AFTER_SECURITY);
+    FilterRegistrationBean<ServletRouteFilter> routesAfterSecurity(
+            WebRules rules, ServletRefusals refusals, Environment environment) {
+        return registration(
+                new ServletRouteFilter(rules, refusals, WebRules.Side.AFTER_SECURITY),
+                WebRules.Side.AFTER_SECURITY,
+                environment);
     }
 
-    private static FilterRegistrationBean<ServletRouteFilter> registration(ServletRouteFilter filter, int order) {
+    private static FilterRegistrationBean<ServletRouteFilter> registration(
+            ServletRouteFilter filter, WebRules.Side side, Environment environment) {
         FilterRegistrationBean<ServletRouteFilter> registration = new FilterRegistrationBean<>(filter);
-        registration.setOrder(order);
+        registration.setOrder(side.orderBeside(Binder.get(environment)
+                .bind("spring.security.filter.order", Integer.class)
+                .orElseGet(() -> WebRules.SECURITY_ORDER)));
         registration.setDispatcherTypes(DispatcherType.REQUEST, DispatcherType.FORWARD);
         return registration;
     }

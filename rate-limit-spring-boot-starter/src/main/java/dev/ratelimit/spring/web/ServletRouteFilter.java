@@ -15,6 +15,7 @@ import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.http.server.PathContainer;
+import org.springframework.web.cors.CorsUtils;
 import org.springframework.web.util.UriUtils;
 
 /** Applies routes on Spring MVC, and answers refusals that other filters throw. */
@@ -23,18 +24,18 @@ final class ServletRouteFilter extends HttpFilter {
 
     private final WebRules rules;
     private final ServletRefusals refusals;
-    private final int order;
+    private final WebRules.Side side;
 
-    ServletRouteFilter(WebRules rules, ServletRefusals refusals, int order) {
+    ServletRouteFilter(WebRules rules, ServletRefusals refusals, WebRules.Side side) {
         this.rules = rules;
         this.refusals = refusals;
-        this.order = order;
+        this.side = side;
     }
 
     @Override
     protected void doFilter(HttpServletRequest request, HttpServletResponse response, FilterChain chain)
             throws IOException, ServletException {
-        Routes routes = rules.routes(order);
+        Routes routes = rules.routes(side);
         Admission admission = routes.all().isEmpty() ? null : admit(routes, request, response);
         if (admission != null && !admission.isAdmitted()) {
             refusals.answerInFilter(request, response, admission.refusal());
@@ -56,12 +57,13 @@ final class ServletRouteFilter extends HttpFilter {
         // A forward may reach another route, but none is charged twice for one request.
         List<Rule> charged = call.attribute(CHARGED, ArrayList::new);
         int chargedBefore = charged.size();
+        String method = CorsUtils.isPreFlightRequest(request) ? Routes.PREFLIGHT : request.getMethod();
         String path = request.getRequestURI().substring(request.getContextPath().length());
-        routes.addMatches(request.getMethod(), PathContainer.parsePath(path), charged);
+        routes.addMatches(method, PathContainer.parsePath(path), charged);
         if (request.getPathInfo() != null && !request.getServletPath().isEmpty()) {
             // Under spring.mvc.servlet.path, mappings are written without that prefix.
             routes.addMatches(
-                    request.getMethod(),
+                    method,
                     PathContainer.parsePath(UriUtils.encodePath(request.getPathInfo(), StandardCharsets.UTF_8)),
                     charged);
         }

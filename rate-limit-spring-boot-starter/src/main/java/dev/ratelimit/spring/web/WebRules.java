@@ -1,5 +1,6 @@
 package dev.ratelimit.spring.web;
 
+import dev.ratelimit.spring.rule.Caller;
 import dev.ratelimit.spring.rule.Expressions;
 import dev.ratelimit.spring.rule.Limits;
 import dev.ratelimit.spring.rule.NamedLimit;
@@ -14,11 +15,19 @@ import java.util.stream.Stream;
 
 /** The routes and web settings now in force. */
 public final class WebRules implements Refreshable, RouteListing {
-    /** Just outside Spring Security's filter, which is at -100 on both stacks. */
-    static final int BEFORE_SECURITY = -101;
+    /** Where Boot puts Spring Security's filter, on both stacks. */
+    static final int SECURITY_ORDER = -100;
 
-    /** Just inside it. */
-    static final int AFTER_SECURITY = -99;
+    /** On which side of Spring Security a route runs. */
+    enum Side {
+        BEFORE_SECURITY,
+        AFTER_SECURITY;
+
+        int orderBeside(int security) {
+            long order = security + (this == BEFORE_SECURITY ? -1L : 1L);
+            return order == (int) order ? (int) order : security;
+        }
+    }
 
     private record State(
             Routes beforeSecurity,
@@ -54,9 +63,8 @@ public final class WebRules implements Refreshable, RouteListing {
                 .toList();
     }
 
-    /** The routes of the filter with that order. */
-    Routes routes(int order) {
-        return order == BEFORE_SECURITY ? state.beforeSecurity() : state.afterSecurity();
+    Routes routes(Side side) {
+        return side == Side.BEFORE_SECURITY ? state.beforeSecurity() : state.afterSecurity();
     }
 
     Limits limits() {
@@ -82,7 +90,7 @@ public final class WebRules implements Refreshable, RouteListing {
         for (RateLimitProperties.Route written : properties.routes()) {
             String where = RateLimitProperties.PREFIX + ".routes[" + (before.size() + after.size()) + "]";
             Routes.Route route = Routes.Route.of(written, where, settings, limits, expressions);
-            (route.rule().readsPrincipal() ? after : before).add(route);
+            (route.rule().readOfCaller().contains(Caller.PRINCIPAL_NAME) ? after : before).add(route);
         }
         return new State(
                 new Routes(before),

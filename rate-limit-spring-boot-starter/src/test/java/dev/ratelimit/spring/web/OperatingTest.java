@@ -36,7 +36,12 @@ class OperatingTest {
     @RestController
     static class Api {
         @GetMapping("/search")
-        @RateLimited(name = "search", permits = 2, per = "${window:1m}", key = "param('user')")
+        @RateLimited(
+                name = "search",
+                permits = 2,
+                per = "${window:1m}",
+                key = "param('user')",
+                condition = "${limited:true}")
         public String search() {
             return "ok";
         }
@@ -199,6 +204,10 @@ class OperatingTest {
                 assertThat(server.statuses("/search", "/probe")).containsExactly(429, 429);
             }
             assertThat(output).contains("the old ones stay", "has no unit");
+
+            Files.writeString(file, "limited: false");
+            refresher.refresh();
+            assertThat(server.statuses("/search")).containsExactly(200);
 
             Files.writeString(file, "rate-limit.enabled: false");
             refresher.refresh();

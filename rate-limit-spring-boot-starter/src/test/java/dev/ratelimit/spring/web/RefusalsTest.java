@@ -26,6 +26,7 @@ import org.springframework.core.annotation.Order;
 import org.springframework.http.ResponseEntity;
 import org.springframework.web.bind.annotation.ExceptionHandler;
 import org.springframework.web.bind.annotation.GetMapping;
+import org.springframework.web.bind.annotation.ModelAttribute;
 import org.springframework.web.bind.annotation.RestController;
 import org.springframework.web.bind.annotation.RestControllerAdvice;
 import reactor.core.publisher.Flux;
@@ -108,6 +109,33 @@ class RefusalsTest {
         @ExceptionHandler
         public ResponseEntity<String> all(Exception failure) {
             return ResponseEntity.status(500).body("local catch-all");
+        }
+    }
+
+    @RestController
+    @RateLimited(permits = 2, per = "1m")
+    static class WholeController {
+        @ModelAttribute("user")
+        public String user() {
+            return "u";
+        }
+
+        @GetMapping("/whole")
+        public String whole() {
+            return "ok";
+        }
+
+        @ExceptionHandler
+        public ResponseEntity<String> refused(RateLimitExceededException refusal) {
+            return ResponseEntity.status(418).build();
+        }
+    }
+
+    @ParameterizedTest
+    @EnumSource
+    void aLimitOnAControllerChargesOnlyItsHandlers(Stack stack) {
+        try (var server = new Server(stack, List.of(WholeController.class))) {
+            assertThat(server.statuses("/whole", "/whole", "/whole")).containsExactly(200, 200, 418);
         }
     }
 

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.ratelimit.spring.ContextTestSupport;
 import dev.ratelimit.spring.RateLimited;
+import dev.ratelimit.spring.rule.Limits;
 import dev.ratelimit.spring.web.Server.Stack;
 import java.util.ArrayList;
 import java.util.List;
@@ -14,6 +15,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.boot.web.servlet.DelegatingFilterProxyRegistrationBean;
 import org.springframework.context.annotation.Bean;
 import org.springframework.http.HttpHeaders;
@@ -63,7 +65,7 @@ class RoutesTest extends ContextTestSupport {
         for (int i = 0; i < routes.length; i++) {
             for (String setting : routes[i].split(" ", -1)) {
                 properties.add(
-                        setting.contains("rate-limit") || setting.startsWith("s")
+                        setting.matches("(server|spring|management).*")
                                 ? setting
                                 : "rate-limit.routes[" + i + "]." + setting);
             }
@@ -126,6 +128,53 @@ class RoutesTest extends ContextTestSupport {
         }
     }
 
+    @ParameterizedTest
+    @EnumSource
+    void formFieldsAreParametersAndPreflightsAndTheManagementPortAreFree(Stack stack) {
+        try (var server = new Server(
+                stack,
+                List.of(Api.class),
+                routes(
+                        "path=/** limit=n1 key=param('user') management.server.port=0 management.server.address=127.0.0.1"))) {
+            assertThat(Stream.of("a", "a", "b")
+                            .map(user -> server.send(
+                                            "POST",
+                                            "/me",
+                                            "user=" + user,
+                                            "Content-Type",
+                                            "application/x-www-form-urlencoded")
+                                    .statusCode()))
+                    .containsExactly(200, 429, 200);
+            assertThat(Stream.generate(() -> server.send(
+                                            "OPTIONS",
+                                            "/me",
+                                            "",
+                                            "Origin",
+                                            "http://localhost",
+                                            "Access-Control-Request-Method",
+                                            "GET")
+                                    .statusCode())
+                            .limit(3))
+                    .doesNotContain(429);
+            server.portProperty = "local.management.port";
+            assertThat(server.statuses("/actuator", "/actuator")).containsOnly(200);
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"[]", "[{path: /c, limit: x}]"})
+    void aProfileMayReplaceTheRoutes(String routes) {
+        var base = withYaml(
+                runner,
+                "rate-limit: {limits.x.permits-per-second: 1, routes: [{path: /a, limit: x}, {path: /b, methods: [POST], limit: x}]}");
+        withYaml(base, "rate-limit.routes: " + routes)
+                .run(context -> assertThat(context.getBean(Limits.class)
+                                .settings()
+                                .properties()
+                                .routes())
+                        .hasSize(routes.equals("[]") ? 0 : 1));
+    }
+
     private static List<UserDetails> users() {
         return Stream.of("alice", "bob")
                 .map(name -> User.withUsername(name).password("{noop}secret").build())
@@ -152,7 +201,7 @@ class RoutesTest extends ContextTestSupport {
         @Bean
         DelegatingFilterProxyRegistrationBean asBootRegistersIt() {
             var registration = new DelegatingFilterProxyRegistrationBean("springSecurityFilterChain");
-            registration.setOrder(-100);
+            registration.setOrder(5);
             return registration;
         }
     }
@@ -169,8 +218,12 @@ class RoutesTest extends ContextTestSupport {
     @EnumSource
     void aRouteRunsBeforeSecurityUnlessItReadsTheUser(Stack stack) {
         List<Class<?>> beans = List.of(Api.class, stack == Stack.MVC ? ServletSecurity.class : ReactiveSecurity.class);
-        try (var server =
-                new Server(stack, beans, routes("path=/search limit=n2", "path=/me limit=n1 key=principalName"))) {
+        try (var server = new Server(
+                stack,
+                beans,
+                routes(
+                        "path=/search limit=n2 spring.security.filter.order=5",
+                        "path=/me limit=n1 key=principalName"))) {
             assertThat(server.statuses("/search", "/search", "/search")).containsExactly(401, 401, 429);
             for (String path : List.of("/me", "/mine")) {
                 assertThat(Stream.of("alice", "alice", "bob")

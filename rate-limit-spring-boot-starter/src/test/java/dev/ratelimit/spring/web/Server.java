@@ -14,6 +14,7 @@ import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.boot.jdbc.autoconfigure.DataSourceAutoConfiguration;
 import org.springframework.boot.reactor.netty.NettyReactiveWebServerFactory;
+import org.springframework.boot.tomcat.autoconfigure.actuate.web.server.TomcatReactiveManagementContextAutoConfiguration;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.Bean;
 
@@ -45,11 +46,15 @@ final class Server implements AutoCloseable {
 
     final ConfigurableApplicationContext context;
     final ManualTimeSource time;
+    String portProperty = "local.server.port";
 
     Server(Stack stack, List<Class<?>> beans, String... properties) {
         var builder = new SpringApplicationBuilder(Base.class).sources(beans.toArray(Class<?>[]::new));
         if (stack == Stack.WEBFLUX) {
-            builder.sources(Netty.class).web(WebApplicationType.REACTIVE);
+            builder.sources(Netty.class)
+                    .web(WebApplicationType.REACTIVE)
+                    .properties("spring.autoconfigure.exclude="
+                            + TomcatReactiveManagementContextAutoConfiguration.class.getName());
         }
         this.context = builder.properties(
                         "server.port=0",
@@ -66,7 +71,7 @@ final class Server implements AutoCloseable {
     }
 
     HttpResponse<String> send(String method, String path, String body, String... headers) {
-        var uri = URI.create("http://127.0.0.1:" + context.getEnvironment().getProperty("local.server.port") + path);
+        var uri = URI.create("http://127.0.0.1:" + context.getEnvironment().getProperty(portProperty) + path);
         var request = HttpRequest.newBuilder(uri)
                 .timeout(ofSeconds(20))
                 .method(
