@@ -1,25 +1,28 @@
 package dev.ratelimit.benchmarks;
 
 import dev.ratelimit.spring.RateLimited;
+import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.function.ToDoubleFunction;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.springframework.boot.reactor.netty.NettyReactiveWebServerFactory;
 import org.springframework.context.annotation.Bean;
-import org.springframework.http.ResponseEntity;
 import org.springframework.util.Assert;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.RestController;
 
-/** Loads three endpoints with wrk in turns: one limited, one that only sends equal headers, and one that refuses. */
+/** Loads endpoints with wrk in turns: one that only sends equal headers, and ones that admit, refuse or have a route. */
 public final class HttpThroughput {
-    private static final int ROUNDS = 7;
+    private static final int ROUNDS = 9;
+    private static final Map<String, String> EQUAL_HEADERS = Map.of(
+            "X-RateLimit-Limit", "700000001", "X-RateLimit-Remaining", "700000000", "X-RateLimit-Reset", "1800000000");
     private static final Pattern RATE = Pattern.compile("Requests/sec:\\s+([\\d.]+)");
 
     private HttpThroughput() {}
@@ -42,26 +45,30 @@ public final class HttpThroughput {
             return GREETING;
         }
 
-        @GetMapping({"/route/{index}", "/routed/last"})
+        @GetMapping("/routed/last")
         public Greeting routed() {
             return GREETING;
         }
     }
 
-    /** Apart, so that it has no proxy. */
+    /** The baseline has no proxy, and sets its headers in the cheapest way that its stack has. */
     @RestController
-    static class Unlimited {
+    static class OnTomcat {
         @GetMapping("/unlimited")
-        public ResponseEntity<Greeting> unlimited() {
-            return ResponseEntity.ok()
-                    .header("X-RateLimit-Limit", "700000001")
-                    .header("X-RateLimit-Remaining", "700000000")
-                    .header("X-RateLimit-Reset", "1800000000")
-                    .body(Endpoints.GREETING);
+        public Greeting unlimited(HttpServletResponse response) {
+            EQUAL_HEADERS.forEach(response::setHeader);
+            return Endpoints.GREETING;
         }
     }
 
-    static class Netty {
+    @RestController
+    static class OnNetty {
+        @GetMapping("/unlimited")
+        public Greeting unlimited(org.springframework.http.server.reactive.ServerHttpResponse response) {
+            EQUAL_HEADERS.forEach(response.getHeaders()::set);
+            return Endpoints.GREETING;
+        }
+
         @Bean
         NettyReactiveWebServerFactory netty() {
             return new NettyReactiveWebServerFactory();
@@ -94,10 +101,7 @@ public final class HttpThroughput {
                     route + "key=clientIp"));
         }
         Applications.start(
-                properties,
-                Endpoints.class,
-                Unlimited.class,
-                arguments[0].equals("reactive") ? Netty.class : Applications.Defaults.class);
+                properties, Endpoints.class, arguments[0].equals("reactive") ? OnNetty.class : OnTomcat.class);
     }
 
     private static void measure(String stack, int routes, List<String> paths) throws Exception {

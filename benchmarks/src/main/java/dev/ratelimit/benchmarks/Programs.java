@@ -10,6 +10,9 @@ import java.util.List;
 
 /** Starts the other programs that benchmarks need, all on loopback. */
 final class Programs {
+    static final String JAVA =
+            Path.of(System.getProperty("java.home"), "bin", "java").toString();
+
     private Programs() {}
 
     static int freePort() throws IOException {
@@ -27,8 +30,7 @@ final class Programs {
     }
 
     static Process java(List<String> options, Class<?> main, String... arguments) throws IOException {
-        List<String> command = new ArrayList<>(
-                List.of(Path.of(System.getProperty("java.home"), "bin", "java").toString()));
+        List<String> command = new ArrayList<>(List.of(JAVA));
         command.addAll(options);
         command.addAll(List.of("-cp", System.getProperty("java.class.path"), main.getName()));
         command.addAll(List.of(arguments));

@@ -32,7 +32,9 @@ public final class Suites {
         suites.put("http", HttpThroughput::run);
         suites.put("start-up", StartUp::run);
         suites.put("lateness", Lateness::run);
-        for (String name : names.length == 0 ? suites.keySet() : List.of(names)) {
+        List<String> chosen = names.length == 0 ? List.copyOf(suites.keySet()) : List.of(names);
+        suites.put("soak", Soak::run);
+        for (String name : chosen) {
             System.out.println("\n## " + name + "\n");
             requireNonNull(suites.get(name), "The suites are " + suites.keySet())
                     .run();

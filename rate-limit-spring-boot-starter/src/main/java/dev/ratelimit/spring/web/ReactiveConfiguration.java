@@ -28,8 +28,8 @@ public final class ReactiveConfiguration {
     }
 
     @Bean("dev.ratelimit.catchAllShield")
-    CatchAllShield catchAllShield() {
-        return new CatchAllShield();
+    CatchAllShield catchAllShield(ReactiveRefusals refusals) {
+        return new CatchAllShield(refusals);
     }
 
     @Bean("dev.ratelimit.controllerAdapter")

@@ -59,9 +59,7 @@ final class ReactiveControllerAdapter implements HandlerAdapter, DispatchExcepti
 
     @Override
     public Mono<HandlerResult> handleError(ServerWebExchange exchange, Throwable failure) {
-        boolean isRefusal = RefusalHandlers.refusalIn(failure) != null;
-        return (isRefusal ? refusals.handle(exchange, failure) : refusals.handleWrapping(exchange, failure))
-                .then(Mono.empty());
+        return refusals.handle(exchange, failure).then(Mono.empty());
     }
 
     private Mono<HandlerResult> checked(ServerWebExchange exchange, HandlerResult result) {
@@ -77,7 +75,7 @@ final class ReactiveControllerAdapter implements HandlerAdapter, DispatchExcepti
         if (usual != null) {
             result.setExceptionHandler((failed, failure) -> RefusalHandlers.refusalIn(failure) != null
                     ? handleError(failed, failure)
-                    : usual.handleError(failed, failure).onErrorResume(unhandled -> handleError(failed, unhandled)));
+                    : usual.handleError(failed, failure));
         }
         return Mono.just(result);
     }

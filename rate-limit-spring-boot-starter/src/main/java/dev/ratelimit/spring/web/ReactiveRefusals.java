@@ -6,7 +6,6 @@ import java.util.Objects;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.context.ConfigurableApplicationContext;
-import org.springframework.core.NestedExceptionUtils;
 import org.springframework.core.Ordered;
 import org.springframework.core.ReactiveAdapterRegistry;
 import org.springframework.http.HttpStatusCode;
@@ -76,10 +75,9 @@ final class ReactiveRefusals implements WebExceptionHandler, Ordered {
                         .onErrorResume(RateLimitExceededException.class, rethrown -> sendProblem(exchange, refusal));
     }
 
-    /** An application's exception that only has a refusal as its cause was caught by the shield too. This hands it on. */
-    Mono<Void> handleWrapping(ServerWebExchange exchange, Throwable failure) {
-        boolean wraps = NestedExceptionUtils.getRootCause(failure) instanceof RateLimitExceededException;
-        HandlerMethod advice = wraps ? handlers.adviceFor(failure, handlerOf(exchange)) : null;
+    /** Gives a failure that is no refusal to the advice that would have had it without the shield. */
+    Mono<Void> handOn(ServerWebExchange exchange, Throwable failure) {
+        HandlerMethod advice = handlers.adviceFor(failure, handlerOf(exchange));
         return advice == null ? Mono.error(failure) : invoke(advice, exchange, failure);
     }
 

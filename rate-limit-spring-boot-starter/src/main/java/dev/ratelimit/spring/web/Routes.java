@@ -11,13 +11,14 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
 import java.util.HashMap;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
-import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 import org.springframework.http.server.PathContainer;
 import org.springframework.util.StringUtils;
 import org.springframework.web.util.UriUtils;
@@ -37,7 +38,7 @@ final class Routes {
 
     private static final Set<String> METHODS =
             Set.of("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY");
-    private static final Pattern FIRST_LITERAL = Pattern.compile("/([\\w.~-]+)(?:/.*)?");
+    private static final Pattern LITERAL = Pattern.compile("[\\w.~-]+");
 
     record Route(PathPattern pattern, Set<String> methods, Rule rule) {
         static Route of(
@@ -105,18 +106,27 @@ final class Routes {
 
     private final List<Route> all;
 
-    // Most routes start with a literal segment, so a request tries only a few of them.
-    private final Map<String, List<Route>> byFirstSegment = new HashMap<>();
-    private final List<Route> unindexed = new ArrayList<>();
+    private final Branch root = new Branch();
+
+    /** Routes by the literal segments that they start with, so that a request tries only those on its own way. */
+    private record Branch(List<Route> routes, Map<String, Branch> next) {
+        Branch() {
+            this(new ArrayList<>(), new HashMap<>());
+        }
+    }
 
     Routes(List<Route> routes) {
         this.all = routes;
         for (Route route : routes) {
-            Matcher literal = FIRST_LITERAL.matcher(route.pattern().getPatternString());
-            (literal.matches()
-                            ? byFirstSegment.computeIfAbsent(folded(literal.group(1)), first -> new ArrayList<>())
-                            : unindexed)
-                    .add(route);
+            Branch branch = root;
+            for (String segment :
+                    StringUtils.tokenizeToStringArray(route.pattern().getPatternString(), "/")) {
+                if (!LITERAL.matcher(segment).matches()) {
+                    break;
+                }
+                branch = branch.next().computeIfAbsent(folded(segment), absent -> new Branch());
+            }
+            branch.routes().add(route);
         }
     }
 
@@ -133,18 +143,23 @@ final class Routes {
     }
 
     private void addExactMatches(String method, PathContainer path, List<Rule> rules) {
-        List<PathContainer.Element> elements = path.elements();
-        String first = elements.size() > 1 && elements.get(1) instanceof PathContainer.PathSegment segment
-                ? folded(segment.valueToMatch())
-                : "";
-        for (List<Route> routes : List.of(byFirstSegment.getOrDefault(first, List.of()), unindexed)) {
-            for (Route route : routes) {
-                boolean matches = route.counts(method) && route.pattern().matches(path);
-                if (matches && !rules.contains(route.rule())) {
+        Iterator<PathContainer.Element> elements = path.elements().iterator();
+        for (Branch branch = root; branch != null; branch = nextBranch(branch, elements)) {
+            for (Route route : branch.routes()) {
+                if (route.counts(method) && route.pattern().matches(path) && !rules.contains(route.rule())) {
                     rules.add(route.rule());
                 }
             }
         }
+    }
+
+    private static @Nullable Branch nextBranch(Branch branch, Iterator<PathContainer.Element> elements) {
+        while (elements.hasNext()) {
+            if (elements.next() instanceof PathContainer.PathSegment segment) {
+                return branch.next().get(folded(segment.valueToMatch()));
+            }
+        }
+        return null;
     }
 
     private static boolean isUntidy(PathContainer path) {
