@@ -3,7 +3,7 @@ package dev.ratelimit.spring;
 import dev.ratelimit.Decision;
 import org.springframework.context.ApplicationEvent;
 
-/** Published on the caller's thread when a limit refuses a call. It has no key, since keys may be secrets. */
+/** Published when a limit refuses a call. It has no key, since keys may be secrets. */
 public final class RateLimitRefusedEvent extends ApplicationEvent {
     private final transient Decision decision;
     private final boolean dryRun;

@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.zaxxer.hikari.HikariDataSource;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.NoSuchElementException;
@@ -67,7 +68,7 @@ class OtherAdviceTest extends ContextTestSupport {
     @ParameterizedTest
     @CsvSource({"1000, 0", "2147483647, 1"})
     void noConnectionIsHeldWhileWaitingUnlessTheOrderIsMoved(int order, int connectionsWhileWaiting) {
-        try (var pool = new com.zaxxer.hikari.HikariDataSource()) {
+        try (var pool = new HikariDataSource()) {
             pool.setJdbcUrl("jdbc:h2:mem:");
             var configured = runner.withBean(JdbcTransactionManager.class, () -> new JdbcTransactionManager(pool))
                     .withUserConfiguration(TransactionsFirst.class)

@@ -18,9 +18,11 @@ import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.boot.test.context.ConfigDataApplicationContextInitializer;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
 import org.springframework.boot.test.system.CapturedOutput;
 import org.springframework.boot.test.system.OutputCaptureExtension;
@@ -57,6 +59,22 @@ class PropertiesTest extends ContextTestSupport {
             })
     void spellingsGiveTheSameLimit(String yaml) {
         assertLimit(withYaml(runner, yaml), "my-api", slidingWindow(5, ofMinutes(1)));
+    }
+
+    @Test
+    void filesFromWindowsAndProfilesAreRead(@TempDir Path folder) throws IOException {
+        Files.writeString(
+                folder.resolve("application.properties"),
+                "\uFEFFrate-limit.limits.x.permits = 5 \r\nrate-limit.limits.x.per=1m\r\n");
+        Files.writeString(folder.resolve("application-busy.yml"), "rate-limit.limits.x.permits-per-second: 7");
+        Map.of("default", slidingWindow(5, ofMinutes(1)), "busy", perSecond(7))
+                .forEach((profile, limit) -> assertLimit(
+                        runner.withPropertyValues(
+                                        "spring.config.location=file:" + folder + "/",
+                                        "spring.profiles.active=" + profile)
+                                .withInitializer(new ConfigDataApplicationContextInitializer()),
+                        "x",
+                        limit));
     }
 
     @Test

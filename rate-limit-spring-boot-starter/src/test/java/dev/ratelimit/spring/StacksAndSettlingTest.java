@@ -1,6 +1,7 @@
 package dev.ratelimit.spring;
 
 import static java.time.Duration.ofDays;
+import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofMinutes;
 import static java.time.Duration.ofNanos;
 import static java.time.Duration.ofSeconds;
@@ -10,16 +11,21 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import dev.ratelimit.Algorithm;
+import dev.ratelimit.TimeSource;
+import dev.ratelimit.spring.autoconfigure.RateLimitAutoConfiguration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import java.util.function.IntSupplier;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.springframework.boot.autoconfigure.AutoConfigurations;
+import org.springframework.boot.test.context.runner.ApplicationContextRunner;
 
 @Timeout(60)
 class StacksAndSettlingTest extends ContextTestSupport {
@@ -140,6 +146,20 @@ class StacksAndSettlingTest extends ContextTestSupport {
                     .join();
             threads.shutdown();
             assertThat(ofNanos(time.nanoTime())).isGreaterThanOrEqualTo(ofSeconds(399));
+        });
+    }
+
+    @Test
+    void workersThatAllWaitInOneLineStillGetTheirTurns() {
+        var realTime = new ApplicationContextRunner()
+                .withConfiguration(AutoConfigurations.of(RateLimitAutoConfiguration.class))
+                .withPropertyValues("rate-limit.limits.all.per=2ms");
+        with(realTime, Service.class, (service, registry) -> {
+            registry.limiter("all").pause(ofMillis(200));
+            List<Future<?>> calls = IntStream.range(0, 400)
+                    .<Future<?>>mapToObj(user -> TimeSource.system().schedule(0, () -> service.blocking("u" + user)))
+                    .toList();
+            assertThat(calls).allSatisfy(call -> assertThat(call).succeedsWithin(ofSeconds(30)));
         });
     }
 

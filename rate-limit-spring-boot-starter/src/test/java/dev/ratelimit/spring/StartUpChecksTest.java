@@ -21,6 +21,7 @@ import org.springframework.boot.WebApplicationType;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.boot.test.system.CapturedOutput;
 import org.springframework.boot.test.system.OutputCaptureExtension;
+import org.springframework.context.annotation.Bean;
 import org.springframework.core.Ordered;
 import org.springframework.jms.annotation.JmsListener;
 
@@ -157,6 +158,15 @@ class StartUpChecksTest extends ContextTestSupport {
     static class Static {
         @RateLimited(permitsPerSecond = 1)
         public static void call() {}
+    }
+
+    @Fails("limit the making of the bean")
+    static class BeanMethod {
+        @Bean
+        @RateLimited(permitsPerSecond = 1)
+        public String call() {
+            return "";
+        }
     }
 
     @Fails("would lose the message")

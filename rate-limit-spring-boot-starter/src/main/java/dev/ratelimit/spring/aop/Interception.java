@@ -14,7 +14,9 @@ import org.aspectj.lang.reflect.MethodSignature;
 import org.springframework.aop.framework.Advised;
 import org.springframework.aop.framework.AopProxyUtils;
 import org.springframework.aop.support.AopUtils;
+import org.springframework.context.annotation.Bean;
 import org.springframework.core.KotlinDetector;
+import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.util.ClassUtils;
 import org.springframework.util.ReflectionUtils;
 
@@ -30,6 +32,11 @@ final class Interception {
         if (Modifier.isStatic(limited.method().getModifiers())) {
             throw limited.invalid(
                     "a static method belongs to no bean, so it cannot be limited", "Make it an instance method");
+        }
+        if (limited.source() instanceof Method && AnnotatedElementUtils.hasAnnotation(limited.method(), Bean.class)) {
+            throw limited.invalid(
+                    "on a @Bean method it would limit the making of the bean, not its calls",
+                    "Put it on the bean's class or methods");
         }
         if (mode == Mode.PROXY) {
             checkProxyable(limited);

@@ -5,6 +5,7 @@ import static java.util.concurrent.CompletableFuture.failedFuture;
 import io.lettuce.core.RedisNoScriptException;
 import io.lettuce.core.ScriptOutputType;
 import io.lettuce.core.api.async.RedisScriptingAsyncCommands;
+import io.lettuce.core.codec.Base16;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
@@ -39,7 +40,7 @@ final class Script {
 
     Script(String source) {
         this.source = source.getBytes(StandardCharsets.UTF_8);
-        this.sha1 = io.lettuce.core.codec.Base16.digest(this.source);
+        this.sha1 = Base16.digest(this.source);
     }
 
     private static String sourceAround(String algorithms) {

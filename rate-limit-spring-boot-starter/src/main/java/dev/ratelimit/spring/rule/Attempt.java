@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
 final class Attempt {
     final Admission admission;
     private final List<Claim> claims;
-    private final boolean blocking;
+    final boolean blocking;
     private final TimeSource time;
     private final Claim lead;
     private final boolean stacked;

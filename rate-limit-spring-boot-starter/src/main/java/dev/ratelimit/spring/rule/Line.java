@@ -19,8 +19,8 @@ final class Line {
         this.time = time;
     }
 
-    synchronized Place join(Claim claim) {
-        Place place = new Place(claim);
+    synchronized Place join(Claim claim, boolean blocking) {
+        Place place = new Place(claim, blocking);
         LinkedHashSet<Place> places = byKey.computeIfAbsent(claim.key, key -> new LinkedHashSet<>());
         places.add(place);
         if (places.size() == 1) {
@@ -49,9 +49,11 @@ final class Line {
         final CompletableFuture<Void> turn = new CompletableFuture<>();
 
         private final Claim claim;
+        private final boolean blocking;
 
-        private Place(Claim claim) {
+        private Place(Claim claim, boolean blocking) {
             this.claim = claim;
+            this.blocking = blocking;
         }
 
         boolean isFor(Claim other) {
@@ -61,7 +63,10 @@ final class Line {
         @SuppressWarnings("FutureReturnValueIgnored")
         void leave() {
             Place next = remove(this);
-            if (next != null) {
+            if (next != null && next.blocking) {
+                // Without a worker, since the workers themselves may all be waiting in this line.
+                next.turn.complete(null);
+            } else if (next != null) {
                 // Not on this thread, which has a call of its own to get on with.
                 time.schedule(0, () -> next.turn.complete(null));
             }

@@ -100,7 +100,7 @@ final class Wait {
         Line.Place current = place;
         if (current == null || !current.isFor(blocker)) {
             cleanUp();
-            current = blocker.rule.limit().line().join(blocker);
+            current = blocker.rule.limit().line().join(blocker, attempt.blocking);
             place = current;
         }
         return current;

@@ -32,7 +32,9 @@ import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.api.io.TempDir;
 import org.springframework.boot.test.context.FilteredClassLoader;
+import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
 
 @ExtendWith(RedisProcess.Required.class)
 @Timeout(120)
@@ -66,8 +68,7 @@ class SharingTest extends ContextTestSupport {
     @Test
     void anInstancesOwnClockHasNoEffect() {
         List<RateLimitStore> stores = new ArrayList<>();
-        var factory = new org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory(
-                RedisProcess.HOST, redis.port);
+        var factory = new LettuceConnectionFactory(RedisProcess.HOST, redis.port);
         var behind = new ManualTimeSource(-10_000_000_000L);
         try (var one = new RedisStores(factory, "p", ofSeconds(10), Script.Pair.load(source -> source), time);
                 var two = new RedisStores(factory, "p", ofSeconds(10), Script.Pair.load(source -> source), behind)) {
@@ -197,7 +198,7 @@ class SharingTest extends ContextTestSupport {
     }
 
     @Test
-    void theApplicationsPasswordDatabaseAndTlsAreUsed(@org.junit.jupiter.api.io.TempDir Path folder) throws Exception {
+    void theApplicationsPasswordDatabaseAndTlsAreUsed(@TempDir Path folder) throws Exception {
         String key = folder.resolve("key.pem").toString();
         String certificate = folder.resolve("certificate.pem").toString();
         new ProcessBuilder(
