@@ -9,7 +9,6 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
-import org.jspecify.annotations.Nullable;
 
 /** Works out {@code clientIp} from a connection's peer, believing {@code X-Forwarded-For} only from trusted proxies. */
 final class ClientAddresses {
@@ -42,7 +41,9 @@ final class ClientAddresses {
     }
 
     /** A peer with no IP address, as on a Unix socket, is "unknown". */
-    String clientIp(@Nullable InetAddress peer, List<String> forwardedFor) {
+    String clientIp(Connection connection) {
+        InetAddress peer = connection.peer();
+        List<String> forwardedFor = connection.forwardedFor();
         if (peer == null) {
             return "unknown";
         }

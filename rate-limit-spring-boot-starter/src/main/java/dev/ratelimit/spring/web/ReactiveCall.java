@@ -4,35 +4,23 @@ import static java.util.Objects.requireNonNull;
 
 import dev.ratelimit.spring.RateLimitExceededException;
 import dev.ratelimit.spring.rule.Caller;
-import jakarta.servlet.http.HttpServletRequest;
-import java.net.InetAddress;
-import java.net.InetSocketAddress;
-import java.net.SocketAddress;
-import java.util.Collections;
-import java.util.List;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.http.server.reactive.ServerHttpRequest;
 import org.springframework.http.server.reactive.ServerHttpRequestDecorator;
-import org.springframework.util.ClassUtils;
 import org.springframework.util.MultiValueMap;
 import org.springframework.web.server.ServerWebExchange;
 import reactor.core.publisher.Mono;
-import reactor.netty.http.server.HttpServerRequest;
 
 /** A request on WebFlux. */
 final class ReactiveCall extends WebCall {
     static final String THROWN_REFUSAL = ReactiveCall.class.getName() + ".thrownRefusal";
 
-    private static final boolean HAS_NETTY = isPresent("reactor.netty.http.server.HttpServerRequest");
-    private static final boolean HAS_SERVLET = isPresent("jakarta.servlet.http.HttpServletRequest");
     private static final String PRINCIPAL_NAME = ReactiveCall.class.getName() + ".principalName";
 
     private static final String FORM = ReactiveCall.class.getName() + ".form";
 
     private final ServerWebExchange exchange;
-
-    private record Connection(@Nullable InetAddress peer, List<String> forwardedFor) {}
 
     ReactiveCall(WebRules rules, ServerWebExchange exchange) {
         super(rules);
@@ -78,17 +66,6 @@ final class ReactiveCall extends WebCall {
     }
 
     @Override
-    @Nullable
-    InetAddress peer() {
-        return connection().peer();
-    }
-
-    @Override
-    List<String> forwardedFor() {
-        return connection().forwardedFor();
-    }
-
-    @Override
     @SuppressWarnings("unchecked")
     <T> T attribute(String name, Supplier<T> ifAbsent) {
         return (T) exchange.getAttributes().computeIfAbsent(name, absent -> requireNonNull(ifAbsent.get()));
@@ -101,18 +78,14 @@ final class ReactiveCall extends WebCall {
         }
     }
 
-    // Spring's ForwardedHeaderTransformer and Netty's own both report the leftmost address, which any client can forge.
-    private Connection connection() {
+    @Override
+    Connection connection() {
         ServerHttpRequest request = exchange.getRequest();
-        Object server = serversOwn(request);
-        Connection connection = HAS_NETTY ? Netty.connectionOf(server) : null;
-        if (connection == null && HAS_SERVLET) {
-            connection = Servlet.connectionOf(server);
-        }
+        Connection connection = Connection.of(serversOwn(request));
         return connection != null
                 ? connection
                 : new Connection(
-                        addressOf(request.getRemoteAddress()),
+                        Connection.addressOf(request.getRemoteAddress()),
                         request.getHeaders().getOrEmpty(ClientAddresses.FORWARDED_FOR));
     }
 
@@ -121,34 +94,6 @@ final class ReactiveCall extends WebCall {
             return ServerHttpRequestDecorator.getNativeRequest(request);
         } catch (IllegalStateException | IllegalArgumentException mockRequest) {
             return null;
-        }
-    }
-
-    private static @Nullable InetAddress addressOf(@Nullable SocketAddress socket) {
-        return socket instanceof InetSocketAddress inet ? inet.getAddress() : null;
-    }
-
-    private static boolean isPresent(String className) {
-        return ClassUtils.isPresent(className, ReactiveCall.class.getClassLoader());
-    }
-
-    private static final class Netty {
-        static @Nullable Connection connectionOf(@Nullable Object server) {
-            return server instanceof HttpServerRequest request
-                    ? new Connection(
-                            addressOf(request.connectionRemoteAddress()),
-                            request.requestHeaders().getAll(ClientAddresses.FORWARDED_FOR))
-                    : null;
-        }
-    }
-
-    private static final class Servlet {
-        static @Nullable Connection connectionOf(@Nullable Object server) {
-            return server instanceof HttpServletRequest request
-                    ? new Connection(
-                            AddressRange.parseAddress(request.getRemoteAddr()),
-                            Collections.list(request.getHeaders(ClientAddresses.FORWARDED_FOR)))
-                    : null;
         }
     }
 }

@@ -1,12 +1,10 @@
 package dev.ratelimit.spring.web;
 
+import static java.util.Objects.requireNonNull;
+
 import jakarta.servlet.http.HttpServletRequest;
-import jakarta.servlet.http.HttpServletRequestWrapper;
 import jakarta.servlet.http.HttpServletResponse;
-import java.net.InetAddress;
 import java.security.Principal;
-import java.util.Collections;
-import java.util.List;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -38,14 +36,8 @@ final class ServletCall extends WebCall {
     }
 
     @Override
-    @Nullable
-    InetAddress peer() {
-        return AddressRange.parseAddress(String.valueOf(unwrapped().getRemoteAddr()));
-    }
-
-    @Override
-    List<String> forwardedFor() {
-        return Collections.list(unwrapped().getHeaders(ClientAddresses.FORWARDED_FOR));
+    Connection connection() {
+        return requireNonNull(Connection.of(request));
     }
 
     @Override
@@ -64,14 +56,5 @@ final class ServletCall extends WebCall {
         if (response != null) {
             response.setHeader(name, value);
         }
-    }
-
-    // Spring's ForwardedHeaderFilter wraps the request and reports the leftmost address, which any client can forge.
-    private HttpServletRequest unwrapped() {
-        HttpServletRequest inner = request;
-        while (inner instanceof HttpServletRequestWrapper wrapper) {
-            inner = (HttpServletRequest) wrapper.getRequest();
-        }
-        return inner;
     }
 }

@@ -4,10 +4,7 @@ import dev.ratelimit.Decision;
 import dev.ratelimit.spring.RateLimitExceededException;
 import dev.ratelimit.spring.rule.HttpCall;
 import dev.ratelimit.spring.rule.NamedLimit;
-import java.net.InetAddress;
-import java.util.List;
 import java.util.function.Supplier;
-import org.jspecify.annotations.Nullable;
 import org.springframework.http.HttpHeaders;
 import org.springframework.http.HttpStatus;
 
@@ -21,11 +18,7 @@ abstract class WebCall implements HttpCall {
         this.rules = rules;
     }
 
-    /** The peer of the connection, beneath anything that believed a forwarded header. */
-    abstract @Nullable InetAddress peer();
-
-    /** The lines of {@code X-Forwarded-For} as they arrived. */
-    abstract List<String> forwardedFor();
+    abstract Connection connection();
 
     abstract <T> T attribute(String name, Supplier<T> ifAbsent);
 
@@ -34,7 +27,7 @@ abstract class WebCall implements HttpCall {
 
     @Override
     public final String clientIp() {
-        return rules.addresses().clientIp(peer(), forwardedFor());
+        return rules.addresses().clientIp(connection());
     }
 
     @Override

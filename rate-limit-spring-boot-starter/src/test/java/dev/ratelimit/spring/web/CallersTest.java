@@ -9,12 +9,16 @@ import dev.ratelimit.spring.web.Server.Stack;
 import java.util.List;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.eclipse.jetty.server.ForwardedRequestCustomizer;
+import org.eclipse.jetty.server.HttpConnectionFactory;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.springframework.boot.jetty.servlet.JettyServletWebServerFactory;
 import org.springframework.boot.test.system.CapturedOutput;
 import org.springframework.boot.test.system.OutputCaptureExtension;
+import org.springframework.context.annotation.Bean;
 import org.springframework.core.task.SimpleAsyncTaskExecutor;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PostMapping;
@@ -87,6 +91,30 @@ class CallersTest {
         }
     }
 
+    static class OnJetty {
+        @Bean
+        JettyServletWebServerFactory jetty() {
+            var jetty = new JettyServletWebServerFactory();
+            jetty.addServerCustomizers(server -> server.getConnectors()[0]
+                    .getConnectionFactory(HttpConnectionFactory.class)
+                    .getHttpConfiguration()
+                    .addCustomizer(new ForwardedRequestCustomizer()));
+            return jetty;
+        }
+    }
+
+    @Test
+    void jettysOwnForwardingIsNotBelieved() {
+        try (var server =
+                new Server(Stack.MVC, List.of(Api.class, OnJetty.class), "server.forward-headers-strategy=native")) {
+
+            assertThat(Stream.of("192.0.2.1", "192.0.2.2")
+                            .map(hops ->
+                                    server.get("/ip", "X-Forwarded-For", hops).statusCode()))
+                    .containsExactly(200, 429);
+        }
+    }
+
     @Test
     void tomcatsOwnValveIsBelieved() {
         try (var server = new Server(Stack.MVC, List.of(Api.class), "server.forward-headers-strategy=native")) {
@@ -136,7 +164,7 @@ class CallersTest {
     void addressesHaveOneForm(String forwardedFor, String clientIp) {
         var addresses = new ClientAddresses(
                 new RateLimitProperties.Web(RateLimitProperties.Headers.NONE, List.of("10.0.0.0/8"), 56));
-        assertThat(addresses.clientIp(AddressRange.parseAddress("10.0.0.1"), List.of(forwardedFor)))
+        assertThat(addresses.clientIp(new Connection(AddressRange.parseAddress("10.0.0.1"), List.of(forwardedFor))))
                 .isEqualTo(clientIp);
     }
 }

@@ -14,7 +14,6 @@ import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.boot.jdbc.autoconfigure.DataSourceAutoConfiguration;
 import org.springframework.boot.reactor.netty.NettyReactiveWebServerFactory;
-import org.springframework.boot.tomcat.autoconfigure.actuate.web.server.TomcatReactiveManagementContextAutoConfiguration;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.Bean;
 
@@ -25,7 +24,15 @@ final class Server implements AutoCloseable {
         WEBFLUX
     }
 
-    @EnableAutoConfiguration(exclude = DataSourceAutoConfiguration.class)
+    /** With three servers on the class path, all but one for each stack must stay out. */
+    @EnableAutoConfiguration(
+            exclude = DataSourceAutoConfiguration.class,
+            excludeName = {
+                "org.springframework.boot.tomcat.autoconfigure.actuate.web.server.TomcatReactiveManagementContextAutoConfiguration",
+                "org.springframework.boot.jetty.autoconfigure.actuate.web.server.JettyReactiveManagementContextAutoConfiguration",
+                "org.springframework.boot.jetty.autoconfigure.actuate.web.server.JettyServletManagementContextAutoConfiguration",
+                "org.springframework.boot.jetty.autoconfigure.servlet.JettyServletWebServerAutoConfiguration"
+            })
     static class Base {
         @Bean
         ManualTimeSource time() {
@@ -51,10 +58,7 @@ final class Server implements AutoCloseable {
     Server(Stack stack, List<Class<?>> beans, String... properties) {
         var builder = new SpringApplicationBuilder(Base.class).sources(beans.toArray(Class<?>[]::new));
         if (stack == Stack.WEBFLUX) {
-            builder.sources(Netty.class)
-                    .web(WebApplicationType.REACTIVE)
-                    .properties("spring.autoconfigure.exclude="
-                            + TomcatReactiveManagementContextAutoConfiguration.class.getName());
+            builder.sources(Netty.class).web(WebApplicationType.REACTIVE);
         }
         this.context = builder.properties(
                         "server.port=0",

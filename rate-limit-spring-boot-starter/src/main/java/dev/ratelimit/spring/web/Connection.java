@@ -1,0 +1,85 @@
+package dev.ratelimit.spring.web;
+
+import jakarta.servlet.http.HttpServletRequest;
+import jakarta.servlet.http.HttpServletRequestWrapper;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.SocketAddress;
+import java.util.Collections;
+import java.util.List;
+import org.eclipse.jetty.server.Request;
+import org.jspecify.annotations.Nullable;
+import org.springframework.util.ClassUtils;
+import org.springframework.util.ReflectionUtils;
+import reactor.netty.http.server.HttpServerRequest;
+
+/**
+ * A request as it arrived. Spring's forwarded-header support, and Netty's and Jetty's own, all report the leftmost address
+ * of {@code X-Forwarded-For}, which any client can forge. This goes beneath them.
+ *
+ * @param peer null if it has no IP address
+ */
+record Connection(@Nullable InetAddress peer, List<String> forwardedFor) {
+    private static final boolean HAS_NETTY = isPresent("reactor.netty.http.server.HttpServerRequest");
+    private static final boolean HAS_JETTY = isPresent("org.eclipse.jetty.server.Request");
+    private static final boolean HAS_SERVLET = isPresent("jakarta.servlet.http.HttpServletRequest");
+
+    /** Null if the request is of no server that is known here. */
+    static @Nullable Connection of(@Nullable Object serversRequest) {
+        Connection connection = HAS_NETTY ? Netty.connectionOf(serversRequest) : null;
+        if (connection == null && HAS_JETTY) {
+            connection = Jetty.connectionOf(serversRequest);
+        }
+        return connection == null && HAS_SERVLET ? Servlet.connectionOf(serversRequest) : connection;
+    }
+
+    static @Nullable InetAddress addressOf(@Nullable SocketAddress socket) {
+        return socket instanceof InetSocketAddress inet ? inet.getAddress() : null;
+    }
+
+    private static boolean isPresent(String className) {
+        return ClassUtils.isPresent(className, Connection.class.getClassLoader());
+    }
+
+    private static final class Netty {
+        static @Nullable Connection connectionOf(@Nullable Object server) {
+            return server instanceof HttpServerRequest request
+                    ? new Connection(
+                            addressOf(request.connectionRemoteAddress()),
+                            request.requestHeaders().getAll(ClientAddresses.FORWARDED_FOR))
+                    : null;
+        }
+    }
+
+    private static final class Jetty {
+        static @Nullable Connection connectionOf(@Nullable Object server) {
+            return server instanceof Request request
+                    ? new Connection(
+                            addressOf(request.getConnectionMetaData()
+                                    .getConnection()
+                                    .getEndPoint()
+                                    .getRemoteSocketAddress()),
+                            request.getHeaders().getValuesList(ClientAddresses.FORWARDED_FOR))
+                    : null;
+        }
+    }
+
+    private static final class Servlet {
+        static @Nullable Connection connectionOf(@Nullable Object server) {
+            if (server instanceof HttpServletRequestWrapper wrapper) {
+                return connectionOf(wrapper.getRequest());
+            }
+            if (!(server instanceof HttpServletRequest request)) {
+                return null;
+            }
+            // By name, since the class is in another package for each servlet version.
+            if (HAS_JETTY && request.getClass().getName().endsWith(".ServletApiRequest")) {
+                return of(
+                        ReflectionUtils.invokeMethod(ClassUtils.getMethod(request.getClass(), "getRequest"), request));
+            }
+            return new Connection(
+                    AddressRange.parseAddress(String.valueOf(request.getRemoteAddr())),
+                    Collections.list(request.getHeaders(ClientAddresses.FORWARDED_FOR)));
+        }
+    }
+}
