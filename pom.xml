@@ -23,6 +23,8 @@
     <guava.version>33.8.0-jre</guava.version>
     <!-- Only the sample app runs, so that `-am spring-boot:run` passes over the libraries. -->
     <spring-boot.run.skip>true</spring-boot.run.skip>
+    <!-- A module that sets this is no library, and gets no flat POM, sources jar or Javadoc jar either. -->
+    <maven.install.skip>false</maven.install.skip>
     <errorprone>-Xplugin:ErrorProne -XepDisableWarningsInGeneratedCode -XepExcludedPaths:.*/target/.*</errorprone>
     <nullaway>-Xep:NullAway:ERROR -XepOpt:NullAway:OnlyNullMarked=true</nullaway>
   </properties>
@@ -136,6 +138,65 @@
         <groupId>org.springframework.boot</groupId>
         <artifactId>spring-boot-maven-plugin</artifactId>
         <version>${spring-boot.version}</version>
+      </plugin>
+      <!-- Users get POMs without this parent, its import of Boot's versions, or the tests' dependencies. -->
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>flatten-maven-plugin</artifactId>
+        <version>1.8.0</version>
+        <executions>
+          <execution>
+            <phase>package</phase>
+            <goals>
+              <goal>flatten</goal>
+            </goals>
+            <configuration>
+              <skip>${maven.install.skip}</skip>
+              <flattenMode>oss</flattenMode>
+              <outputDirectory>${project.build.directory}</outputDirectory>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-install-plugin</artifactId>
+        <inherited>false</inherited>
+        <configuration>
+          <!-- No installed POM refers to this one. -->
+          <skip>true</skip>
+        </configuration>
+      </plugin>
+      <plugin>
+        <artifactId>maven-source-plugin</artifactId>
+        <version>3.4.0</version>
+        <executions>
+          <execution>
+            <goals>
+              <goal>jar-no-fork</goal>
+            </goals>
+            <configuration>
+              <skipSource>${maven.install.skip}</skipSource>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+        <version>3.12.0</version>
+        <executions>
+          <execution>
+            <goals>
+              <goal>jar</goal>
+            </goals>
+            <configuration>
+              <skip>${maven.install.skip}</skip>
+              <doclint>all,-missing</doclint>
+              <failOnWarnings>true</failOnWarnings>
+              <quiet>true</quiet>
+              <detectOfflineLinks>false</detectOfflineLinks>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
     </plugins>
   </build>
