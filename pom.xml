@@ -74,7 +74,7 @@
           <parameters>true</parameters>
           <showWarnings>true</showWarnings>
           <compilerArgs>
-            <arg>-Xlint:all,-processing,-serial,-classfile,-path</arg>
+            <arg>-Xlint:all,-processing,-serial,-classfile,-path,-exports</arg>
             <arg>-XDcompilePolicy=simple</arg>
             <arg>--should-stop=ifError=FLOW</arg>
           </compilerArgs>

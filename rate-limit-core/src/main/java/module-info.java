@@ -1,6 +1,7 @@
 /** The rate limiting engine. */
 module dev.ratelimit {
-    requires static transitive org.jspecify;
+    // Not transitive, or no module could be compiled against ours without JSpecify's jar.
+    requires static org.jspecify;
 
     exports dev.ratelimit;
 }
