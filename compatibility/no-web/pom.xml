@@ -1,0 +1,39 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>example</groupId>
+    <artifactId>compatibility</artifactId>
+    <version>1</version>
+  </parent>
+
+  <artifactId>no-web</artifactId>
+  <description>An application with none of the optional libraries</description>
+
+  <dependencies>
+    <dependency>
+      <groupId>dev.ratelimit</groupId>
+      <artifactId>rate-limit-spring-boot-starter</artifactId>
+      <version>${rate-limit.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>example</groupId>
+      <artifactId>checks</artifactId>
+      <version>1</version>
+    </dependency>
+  </dependencies>
+
+  <build>
+    <plugins>
+      <plugin>
+        <groupId>org.springframework.boot</groupId>
+        <artifactId>spring-boot-maven-plugin</artifactId>
+      </plugin>
+    </plugins>
+  </build>
+</project>
