@@ -13,8 +13,6 @@ import java.time.Duration;
 public final class WebChecks {
     private static final String LIMITS = "/actuator/ratelimits";
 
-    private final HttpClient client =
-            HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
     private final int port;
 
     public WebChecks(int port) {
@@ -113,6 +111,9 @@ public final class WebChecks {
 
     private HttpResponse<String> expect(int status, HttpRequest.Builder request)
             throws IOException, InterruptedException {
+        // A new connection each time: Reactor Netty can stop reading a reused one, with or without the starter.
+        HttpClient client =
+                HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
         HttpResponse<String> response = client.send(request.build(), BodyHandlers.ofString());
         Expect.equal(response.request() + ", answered with " + response.body(), status, response.statusCode());
         return response;
