@@ -121,9 +121,8 @@ final class MemoryStore extends RateLimitStore {
             Object key, @Nullable RateLimit keyLimit, Decision grant, Object ledger, long actualPermits) {
         long extraPermits = actualPermits - grant.permits();
         // The call's own limit may be out of date by now, and must not put the key back on it.
-        State held = keys.get(key);
-        RateLimit current = held == null || key == NO_KEY ? keyLimit : ownLimitOf(held);
-        update(key, current, extraPermits > 0, (state, word, nowNanos) -> {
+        boolean keepLimit = key != NO_KEY && keys.get(key) != null;
+        update(key, keyLimit, keepLimit, extraPermits > 0, (state, word, nowNanos) -> {
             Pace pace = state.pace;
             long nowTicks = pace.ticksAt(nowNanos);
             boolean holdsGrant = state.ledger() == ledger;
@@ -208,6 +207,12 @@ final class MemoryStore extends RateLimitStore {
 
     /** Brings a key's state up to its limit, and then changes it. */
     private void update(Object key, @Nullable RateLimit keyLimit, boolean addIfUnseen, Change change) {
+        update(key, keyLimit, false, addIfUnseen, change);
+    }
+
+    /** With {@code keepLimit}, each attempt takes the limit that the state has then: it may change between attempts. */
+    private void update(
+            Object key, @Nullable RateLimit keyLimit, boolean keepLimit, boolean addIfUnseen, Change change) {
         for (int lostAttempts = 0; ; ) {
             State state = keys.get(key);
             if (state == null) {
@@ -218,7 +223,7 @@ final class MemoryStore extends RateLimitStore {
                 continue;
             }
             long word = state.word();
-            RateLimit wanted = limitOf(keyLimit);
+            RateLimit wanted = keepLimit ? state.pace.limit : limitOf(keyLimit);
             long nowNanos = nowNanos();
             if (word != State.SEIZED && !state.pace.serves(wanted, nowNanos)) {
                 boolean sameAlgorithm = wanted.algorithm() == state.pace.limit.algorithm();
@@ -299,10 +304,6 @@ final class MemoryStore extends RateLimitStore {
         }
         long startNanos = pace.nanosAt(startTicks);
         return startNanos != NEVER && startNanos - nowNanos <= maxWaitNanos;
-    }
-
-    private @Nullable RateLimit ownLimitOf(State state) {
-        return state.pace.limit.equals(limit) ? null : state.pace.limit;
     }
 
     private RateLimit limitOf(@Nullable RateLimit keyLimit) {
