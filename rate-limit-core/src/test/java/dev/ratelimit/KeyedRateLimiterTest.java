@@ -13,8 +13,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import dev.ratelimit.Decision.Reason;
+import java.util.concurrent.CompletableFuture;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -70,6 +72,7 @@ class KeyedRateLimiterTest {
     }
 
     @Test
+    @Tag("slow")
     void aStreamOfSimilarKeysIsNeverRefusedWhileMostAreRested() {
         var limiter = keyed(perSecond(10), 262_144);
         assertThat(IntStream.range(0, 3_000_000)
@@ -115,6 +118,18 @@ class KeyedRateLimiterTest {
         store.setMaxKeys(10);
         assertThat(store.reserve("new", null, 1, 0).allowed()).isTrue();
         assertThat(store.keyCount()).isBetween(9_900L, 9_999L);
+    }
+
+    @Test
+    void oneThreadsSearchForRoomDoesNotHoldUpTheNext() {
+        var limiter = keyed(perSecond(1), 1);
+        limiter.forKey("a").tryAcquire();
+        assertThat(limiter.forKey("b").tryAcquire().reason()).isEqualTo(Reason.TOO_MANY_KEYS);
+        time.advance(ofSeconds(1));
+        assertThat(CompletableFuture.supplyAsync(limiter.forKey("b")::tryAcquire)
+                        .thenApply(Decision::allowed))
+                .succeedsWithin(ofSeconds(30))
+                .isEqualTo(true);
     }
 
     @Test

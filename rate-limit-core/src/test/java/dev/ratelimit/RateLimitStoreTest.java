@@ -73,6 +73,33 @@ class RateLimitStoreTest {
     }
 
     @Test
+    void extraCostBringsAKeyBackButARefundDoesNot() {
+        Decision overpaid = store.reserve(KEY, null, 2, 0);
+        Decision underpaid = store.reserve(KEY, null, 1, 0);
+        store.reset(KEY, null);
+        store.settle(KEY, null, overpaid, 0);
+        assertThat(store.keyCount()).isZero();
+        store.settle(KEY, null, underpaid, 5);
+        assertThat(store.peek(KEY, null, 1).remaining()).isEqualTo(6);
+    }
+
+    @Test
+    void aKeyWithItsOwnLimitIsLeftAloneWhenTheStoresChanges() {
+        store.reserve(KEY, perSecond(100), 90, 0);
+        store.setLimit(perSecond(5));
+        assertThat(store.peek(KEY, perSecond(100), 1).remaining()).isEqualTo(10);
+    }
+
+    @Test
+    void aNewMaximumOfKeysAppliesAtOnce() {
+        store.reserve(KEY, null, 1, 0);
+        store.setMaxKeys(1);
+        assertThat(store.reserve("new", null, 1, 0).reason()).isEqualTo(Reason.TOO_MANY_KEYS);
+        store.setMaxKeys(2);
+        assertThat(store.reserve("new", null, 1, 0).allowed()).isTrue();
+    }
+
+    @Test
     void aLimiterInFrontOfAStoreNeverWaitsUnlessAsked() {
         var limiter = new Front();
         assertThat(limiter.tryAcquire(10).allowed()).isTrue();

@@ -241,6 +241,35 @@ class RateLimiterTest {
         assertThat(limiter.peek().retryAfter()).contains(ofSeconds(30));
     }
 
+    @Test
+    void aPauseOutlivesANewRateButNotANewAlgorithm() {
+        var limiter = RateLimiter.create(perSecond(10), time);
+        limiter.pause(ofSeconds(30));
+        limiter.setLimit(perSecond(20));
+        assertThat(limiter.peek().retryAfter()).contains(ofSeconds(30));
+        limiter.setLimit(slidingWindow(5, ofSeconds(1)));
+        assertThat(limiter.peek().allowed()).isTrue();
+        assertThat(limiter).hasToString("RateLimiter(sliding window, 5 per 1s)");
+    }
+
+    @Test
+    void aWindowForgetsAGrantThatIsRefundedInFull() {
+        var limiter = RateLimiter.create(slidingWindow(20, ofSeconds(10)), time);
+        List<Decision> grants = new ArrayList<>();
+        for (int permits = 1; permits <= 5; permits++) {
+            time.advance(ofSeconds(1));
+            grants.add(limiter.tryAcquire(permits));
+        }
+        limiter.settle(grants.get(1), 0);
+        assertThat(limiter.peek().remaining()).isEqualTo(7);
+        assertThat(limiter.peek().resetAfter()).isEqualTo(ofSeconds(10));
+        assertThat(limiter.tryAcquire(9).retryAfter()).contains(ofSeconds(8));
+
+        limiter.settle(grants.get(4), 0);
+        assertThat(limiter.peek().remaining()).isEqualTo(12);
+        assertThat(limiter.peek().resetAfter()).isEqualTo(ofSeconds(9));
+    }
+
     static long passing(RateLimiter limiter, int tries) {
         return IntStream.range(0, tries)
                 .filter(i -> limiter.tryAcquire().allowed())
