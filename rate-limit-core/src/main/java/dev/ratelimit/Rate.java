@@ -62,8 +62,4 @@ record Rate(long permits, long periodNanos) {
     double perSecond() {
         return isUnlimited() ? Double.POSITIVE_INFINITY : (double) permits / ((double) periodNanos / NANOS_PER_SECOND);
     }
-
-    long wholePermitsPerSecond() {
-        return periodNanos % NANOS_PER_SECOND == 0 ? permits / (periodNanos / NANOS_PER_SECOND) : (long) perSecond();
-    }
 }

@@ -32,7 +32,7 @@ public final class RateLimit {
     /** A token bucket that holds one second of permits, rounded down, and at least one. */
     public static RateLimit perSecond(double permitsPerSecond) {
         Rate rate = Rate.ofPerSecond(permitsPerSecond);
-        return new RateLimit(Algorithm.TOKEN_BUCKET, rate, Math.max(1, rate.wholePermitsPerSecond()), Duration.ZERO);
+        return new RateLimit(Algorithm.TOKEN_BUCKET, rate, Math.max(1, (long) rate.perSecond()), Duration.ZERO);
     }
 
     /** A token bucket that holds {@code permits}, and refills from empty in one {@code period}. */
@@ -92,7 +92,7 @@ public final class RateLimit {
 
     /** The whole permits that a rested limiter holds: a bucket's size, a window's permits, or 1 when warming up. */
     public long burst() {
-        return savesOneSecond() ? rate.wholePermitsPerSecond() : burst;
+        return savesOneSecond() ? (long) rate.perSecond() : burst;
     }
 
     /** {@link #burst()} with its fraction: by default, smooth bursty at 2.5 a second saves up 2.5 permits. */

@@ -1,5 +1,6 @@
 package dev.ratelimit;
 
+import static dev.ratelimit.RateLimit.perSecond;
 import static dev.ratelimit.RateLimit.slidingWindow;
 import static dev.ratelimit.RateLimit.smoothWarmingUp;
 import static dev.ratelimit.RateLimit.tokenBucket;
@@ -80,6 +81,21 @@ class LostRaceTest {
         time.atNextReading = limiter::tryAcquire;
         limiter.settle(old, 13);
         assertThat(limiter.peek().remaining()).isEqualTo(6);
+    }
+
+    @Test
+    void aWindowsRefusalIsNotJudgedByTheOldLimit() {
+        var limiter = RateLimiter.create(slidingWindow(1, ofHours(1)), time);
+        limiter.tryAcquire();
+        time.atNextReading = () -> limiter.setLimit(slidingWindow(2, ofHours(1)));
+        assertThat(limiter.tryAcquire().allowed()).isTrue();
+    }
+
+    @Test
+    void aKeyThatItsRivalAddedIsNotOneTooMany() {
+        var store = RateLimitStore.inMemory(perSecond(10), 1, time);
+        time.atNextReading = () -> store.reserve("key", null, 1, 0);
+        assertThat(store.reserve("key", null, 1, 0).remaining()).isEqualTo(8);
     }
 
     @Test

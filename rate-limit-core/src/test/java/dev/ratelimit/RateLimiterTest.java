@@ -8,6 +8,7 @@ import static dev.ratelimit.RateLimit.tokenBucket;
 import static java.time.Duration.ofDays;
 import static java.time.Duration.ofHours;
 import static java.time.Duration.ofMillis;
+import static java.time.Duration.ofMinutes;
 import static java.time.Duration.ofNanos;
 import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -268,6 +269,57 @@ class RateLimiterTest {
         limiter.settle(grants.get(4), 0);
         assertThat(limiter.peek().remaining()).isEqualTo(12);
         assertThat(limiter.peek().resetAfter()).isEqualTo(ofSeconds(9));
+    }
+
+    @Test
+    void aLimiterThatHasRunForLongStillRefundsAnEarlierGrant() {
+        var limiter = RateLimiter.create(perSecond(10), time);
+        time.advance(ofHours(1));
+        Decision earlier = limiter.tryAcquire(3);
+        limiter.tryAcquire(2);
+        limiter.settle(earlier, 0);
+        assertThat(limiter.peek().remaining()).isEqualTo(8);
+    }
+
+    @Test
+    void callsThatNeverWaitHaveTheSameSpecialCases() {
+        var limiter = RateLimiter.create(perSecond(10), time);
+        assertThat(limiter).hasToString("RateLimiter(token bucket, 10 per 1s, burst 10)");
+        assertThat(limiter.tryAcquire(11).reason()).isEqualTo(Decision.Reason.TOO_LARGE);
+        limiter.settle(limiter.tryAcquire(), 20);
+        assertThat(limiter.tryAcquire(0).allowed()).isTrue();
+        limiter.pause(ofMinutes(1));
+        time.advance(ofSeconds(30));
+        for (int i = 0; i < 2; i++) {
+            assertThat(limiter.tryAcquire().retryAfter()).contains(ofSeconds(30));
+        }
+    }
+
+    @Test
+    void whatAFreeCallReallyCostCountsFromWhenItIsSettled() {
+        var limiter = RateLimiter.create(slidingWindow(5, ofMinutes(1)), time);
+        limiter.tryAcquire();
+        Decision free = limiter.tryAcquire(0);
+        time.advance(ofSeconds(20));
+        limiter.settle(free, 5);
+        assertThat(limiter.peek().retryAfter()).contains(ofMinutes(1));
+    }
+
+    @Test
+    void aWindowsMemoryFollowsTheGrantsHeld() {
+        GrantLog log = new GrantLog();
+        for (int i = 0; i < 100_000; i++) {
+            log.append(i, 1_000_000);
+        }
+
+        Object grown = assertThat(log).extracting("ring").actual();
+        log.dropOldest(50_000);
+        assertThat(log).extracting("ring").isSameAs(grown);
+        log.dropOldest(49_997);
+        assertThat(log)
+                .extracting("ring")
+                .satisfies(ring -> assertThat((long[]) ring).hasSizeLessThan(100));
+        assertThat(List.of(log.timeAt(0), log.permitsFrom(0))).containsExactly(99_997L, 3_000_000L);
     }
 
     static long passing(RateLimiter limiter, int tries) {

@@ -43,8 +43,9 @@ class TimeSourceTest {
     }
 
     @ParameterizedTest
-    @ValueSource(longs = {0, 1_000_000})
+    @ValueSource(longs = {0, 50_000_000})
     void realTasksRunOnDaemonWorkers(long delayNanos) {
+        long startNanos = System.nanoTime();
         var ran = new CompletableFuture<Thread>();
         assertThat(TimeSource.system()
                         .schedule(delayNanos, () -> ran.complete(Thread.currentThread()))
@@ -52,6 +53,7 @@ class TimeSourceTest {
                 .isFalse();
         assertThat(ran.join().getName()).isEqualTo("rate-limit-worker");
         assertThat(ran.join().isDaemon()).isTrue();
+        assertThat(System.nanoTime() - startNanos).isGreaterThanOrEqualTo(delayNanos);
     }
 
     @Test
