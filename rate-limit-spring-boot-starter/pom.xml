@@ -235,6 +235,7 @@
               <sourceDirs>
                 <sourceDir>src/test/kotlin</sourceDir>
               </sourceDirs>
+              <useDaemon>false</useDaemon>
               <jvmTarget>17</jvmTarget>
               <javaParameters>true</javaParameters>
               <args>

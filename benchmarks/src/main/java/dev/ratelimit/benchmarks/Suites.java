@@ -25,10 +25,14 @@ public final class Suites {
                 "features",
                 () -> Comparison.run(
                         FeaturesBenchmark.class,
-                        "-f 1 -wi 4",
+                        "-f 1 -wi 3",
                         "-f 1 -wi 4 -p feature=woven -jvmArgs -javaagent:" + weaverJar()));
         suites.put(
-                "redis", () -> Comparison.run(RedisBenchmark.class, "-f 1 -wi 7 -p load=oneKey", "-f 1 -wi 7 -t 32"));
+                "redis",
+                () -> Comparison.run(
+                        RedisBenchmark.class,
+                        "-f 1 -wi 6 -i 3 -p load=oneKey",
+                        "-f 1 -wi 12 -i 3 -t 32 -e pingAlone|oursSmooth|oursWarming"));
         suites.put("http", HttpThroughput::run);
         suites.put("start-up", StartUp::run);
         suites.put("lateness", Lateness::run);

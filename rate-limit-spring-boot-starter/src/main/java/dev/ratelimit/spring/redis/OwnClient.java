@@ -4,8 +4,11 @@ import dev.ratelimit.spring.rule.InvalidRateLimitException;
 import io.lettuce.core.ClientOptions;
 import io.lettuce.core.ClientOptions.DisconnectedBehavior;
 import io.lettuce.core.TimeoutOptions;
+import io.lettuce.core.metrics.CommandLatencyRecorder;
+import io.lettuce.core.resource.ClientResources;
 import java.time.Duration;
 import java.util.Objects;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.beans.DirectFieldAccessor;
@@ -18,11 +21,11 @@ import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactor
  * A Lettuce client with the application's connection settings, but for one: it never reconnects. Lettuce would buffer
  * commands while disconnected and then send them again, even those whose reply was lost, and so charge twice.
  */
-final class OwnClient {
-    private OwnClient() {}
-
-    static LettuceConnectionFactory like(LettuceConnectionFactory application, Duration handshakeTimeout) {
+record OwnClient(LettuceConnectionFactory factory, ClientResources resources) {
+    static OwnClient like(LettuceConnectionFactory application, Duration handshakeTimeout) {
+        RedisConfiguration servers = serversOf(application);
         LettuceClientConfiguration theirs = application.getClientConfiguration();
+        ClientResources resources = resourcesLike(theirs);
         ClientOptions options = theirs.getClientOptions()
                 .orElseGet(ClientOptions::create)
                 .mutate()
@@ -35,7 +38,7 @@ final class OwnClient {
                 .timeoutOptions(TimeoutOptions.builder().timeoutCommands(false).build())
                 .build();
         var ours = LettuceClientConfiguration.builder().clientOptions(options).commandTimeout(handshakeTimeout);
-        theirs.getClientResources().ifPresent(ours::clientResources);
+        ours.clientResources(resources);
         theirs.getClientName().ifPresent(ours::clientName);
         theirs.getRedisCredentialsProviderFactory().ifPresent(ours::redisCredentialsProviderFactory);
         if (theirs.isUseSsl()) {
@@ -44,9 +47,29 @@ final class OwnClient {
                 tls.startTls();
             }
         }
-        LettuceConnectionFactory factory = new LettuceConnectionFactory(serversOf(application), ours.build());
+        LettuceConnectionFactory factory = new LettuceConnectionFactory(servers, ours.build());
         factory.start();
-        return factory;
+        return new OwnClient(factory, resources);
+    }
+
+    @SuppressWarnings("FutureReturnValueIgnored")
+    void close() {
+        factory.destroy();
+        resources.shutdown(0, 2, TimeUnit.SECONDS).awaitUninterruptibly();
+    }
+
+    /** The application's threads and name resolution, without its tracing: a batch belongs to no one caller's trace. */
+    private static ClientResources resourcesLike(LettuceClientConfiguration theirs) {
+        ClientResources.Builder ours =
+                ClientResources.builder().commandLatencyRecorder(CommandLatencyRecorder.disabled());
+        theirs.getClientResources()
+                .ifPresent(shared -> ours.eventLoopGroupProvider(shared.eventLoopGroupProvider())
+                        .eventExecutorGroup(shared.eventExecutorGroup())
+                        .timer(shared.timer())
+                        .addressResolverGroup(shared.addressResolverGroup())
+                        .socketAddressResolver(shared.socketAddressResolver())
+                        .nettyCustomizer(shared.nettyCustomizer()));
+        return ours.build();
     }
 
     private static RedisConfiguration serversOf(LettuceConnectionFactory application) {

@@ -42,6 +42,7 @@ final class Servers implements AutoCloseable {
     private static final Log log = LogFactory.getLog(Servers.class);
     private static final Duration MIN_CONNECT_TIMEOUT = Duration.ofSeconds(2);
 
+    private final OwnClient own;
     private final LettuceConnectionFactory factory;
     private final Script.Pair scripts;
     private final Duration timeout;
@@ -59,7 +60,8 @@ final class Servers implements AutoCloseable {
 
     Servers(LettuceConnectionFactory application, String keyPrefix, Duration timeout, Script.Pair scripts) {
         this.connectTimeout = Collections.max(List.of(timeout, MIN_CONNECT_TIMEOUT));
-        this.factory = OwnClient.like(application, connectTimeout);
+        this.own = OwnClient.like(application, connectTimeout);
+        this.factory = own.factory();
         this.scripts = scripts;
         this.timeout = timeout;
         this.probes = new KeyNames(keyPrefix, "-probe", isCluster());
@@ -115,7 +117,7 @@ final class Servers implements AutoCloseable {
         first.close();
         byMaster.values().forEach(Lane::close);
         connecting.shutdownNow();
-        factory.destroy();
+        own.close();
     }
 
     private static void delete(RedisKeyCommands<String, String> redis, String pattern) {
