@@ -14,7 +14,7 @@ import static dev.ratelimit.Saturating.NEVER;
  * The two differ in one thing. A token bucket's call waits until its own cost fits too, while a smooth bursty one waits
  * only for earlier debt.
  */
-final class Bucket extends State {
+sealed class Bucket extends State permits CutBucket {
     Bucket(Pace pace, long fullTicks) {
         super(pace, fullTicks);
     }
@@ -29,6 +29,11 @@ final class Bucket extends State {
     }
 
     @Override
+    long startTicksBehind(long fullTicks, long fromTicks, long costTicks, long aheadTicks) {
+        return startTicks(Saturating.add(Math.max(fullTicks, fromTicks), aheadTicks), fromTicks, costTicks);
+    }
+
+    @Override
     long spareTicks(long fullTicks, long atTicks) {
         return pace.capacityTicks - Math.max(0, fullTicks - atTicks) + (paysFirst() ? 0 : pace.permitTicks);
     }
@@ -39,14 +44,19 @@ final class Bucket extends State {
     }
 
     @Override
+    long record(long fullTicks, long nowTicks, long startTicks, long costTicks) {
+        return Saturating.add(fullTicks <= startTicks ? startTicks : fullTicks, costTicks);
+    }
+
+    @Override
     long charge(long fullTicks, long nowTicks, long startTicks, long costTicks) {
-        long nextTicks = Saturating.add(fullTicks <= startTicks ? startTicks : fullTicks, costTicks);
+        long nextTicks = record(fullTicks, nowTicks, startTicks, costTicks);
         return swap(fullTicks, nextTicks) ? nextTicks : LOST;
     }
 
     @Override
     boolean refund(long fullTicks, long fromTicks, Decision grant, long refundTicks) {
-        // Sleepers keep their times, so a refund would let a newcomer start beside them.
+        // Later bookings keep their times, so a refund would let a newcomer start beside them.
         boolean othersMayWait = fullTicks - fromTicks > pace.capacityTicks && fullTicks != grant.restedTicks;
         if (othersMayWait || fullTicks == NEVER) {
             return true;
@@ -60,11 +70,40 @@ final class Bucket extends State {
     State carriedTo(Pace next, long fullTicks, long nowTicks, long nextNowTicks) {
         long usedTicks = Math.max(0, fullTicks - nowTicks);
         long heldTicks = Math.min(usedTicks, pace.capacityTicks);
-        long nextHeldTicks = paysFirst()
-                ? Math.min(next.capacityTicks, Saturating.scale(heldTicks, next.permitTicks, pace.permitTicks))
-                : Saturating.scale(heldTicks, next.capacityTicks, pace.capacityTicks);
         long nextDebtTicks = Saturating.scale(usedTicks - heldTicks, next.permitTicks, pace.permitTicks);
-        return new Bucket(next, Saturating.add(nextNowTicks, Saturating.add(nextHeldTicks, nextDebtTicks)));
+        long debtPaidTicks = Saturating.add(nextNowTicks, nextDebtTicks);
+        if (!paysFirst()) {
+            return new Bucket(
+                    next,
+                    Saturating.add(debtPaidTicks, Saturating.scale(heldTicks, next.capacityTicks, pace.capacityTicks)));
+        }
+        double scale = (double) next.permitTicks / (double) pace.permitTicks;
+        double cutTicks = cutTicksAt(fullTicks, nowTicks);
+        long wholeTicks = Saturating.add(
+                Saturating.scale(heldTicks, next.permitTicks, pace.permitTicks), Math.round(cutTicks * scale));
+        if (wholeTicks <= next.capacityTicks) {
+            return new Bucket(next, Saturating.add(debtPaidTicks, wholeTicks));
+        }
+        return new CutBucket(
+                next,
+                Saturating.add(debtPaidTicks, next.capacityTicks),
+                Math.max(0, ((double) heldTicks + cutTicks) * scale - (double) next.capacityTicks),
+                nextNowTicks,
+                (cutTicks > 0 ? drainRate() : 1) * pace.limit.permitsPerSecond() / next.limit.permitsPerSecond());
+    }
+
+    /** See {@link CutBucket}. */
+    double cutTicksAt(long fullTicks, long atTicks) {
+        return 0;
+    }
+
+    double drainRate() {
+        return 1;
+    }
+
+    @Override
+    long[] fields(long fullTicks) {
+        return new long[] {fullTicks};
     }
 
     @Override

@@ -19,7 +19,9 @@ public final class Decision {
         /** The key is new, and the limiter holds its maximum of keys that are not yet rested. */
         TOO_MANY_KEYS,
         /** The shared store cannot be reached, and the limit is set to refuse then. */
-        STORE_UNAVAILABLE
+        STORE_UNAVAILABLE,
+        /** The application is closing, so the call cannot go on waiting. */
+        SHUTTING_DOWN
     }
 
     private static final VarHandle RECEIPT = Handles.field(MethodHandles.lookup(), "receipt", Object.class);
@@ -117,7 +119,7 @@ public final class Decision {
         return Duration.ofNanos(Math.max(0, nanosUntil(restedTicks) - waitNanos()));
     }
 
-    /** How long the call was scheduled to wait for its permits. */
+    /** How long the call waited until its permits were due. */
     public Duration waited() {
         return Duration.ofNanos(waitNanos());
     }
@@ -126,20 +128,50 @@ public final class Decision {
         return allowed() ? nanosUntil(startTicks) : 0;
     }
 
+    /** How long until a refused call would pass: zero if it is allowed, and {@code NEVER} if waiting cannot help. */
+    long retryNanos() {
+        return allowed() ? 0 : reason == Reason.EXHAUSTED ? nanosUntil(startTicks) : Saturating.NEVER;
+    }
+
+    /** This grant, for a call that has waited that long in all. */
+    Decision afterWaiting(long waitedNanos) {
+        return of(
+                reason, limit(), permits, remaining(), waitedNanos, resetAfter().toNanos(), this);
+    }
+
+    /** What a step that took nothing would say that much later, to a call that may wait {@code maxWaitNanos}. */
+    Decision later(long ageNanos, long maxWaitNanos) {
+        long waitNanos = Math.max(0, nanosUntil(startTicks) - ageNanos);
+        Reason then = waitNanos > maxWaitNanos ? Reason.EXHAUSTED : Reason.ALLOWED;
+        long restedNanos = Math.max(0, nanosUntil(restedTicks) - ageNanos);
+        return new Decision(then, pace, permits, NO_CLOCK, waitNanos, remaining(), restedNanos, null);
+    }
+
+    /** A grant that no limit has looked at. This is for the starter. */
+    public static Decision free(Claim claim) {
+        return of(Reason.ALLOWED, claim.allowance().limit(), claim.permits(), Long.MAX_VALUE, 0, 0, null);
+    }
+
+    /** A refusal for a reason that has no figures. */
+    static Decision refusal(Reason reason, Claim claim) {
+        return of(reason, claim.allowance().limit(), claim.permits(), 0, 0, 0, null);
+    }
+
+    /** The change that corrects this grant's cost. Null if there is nothing to correct, or if it was asked for before. */
     @Nullable
-    Object redeemReceipt() {
-        return RECEIPT.getAndSet(this, (Object) null);
+    Change settlement(long actualPermits) {
+        Object redeemed = RECEIPT.getAndSet(this, (Object) null);
+        if (redeemed == null || actualPermits == permits) {
+            return null;
+        }
+        // A wait or a dry run wraps the store's decision; settle the wrapped one.
+        return redeemed instanceof Decision wrapped
+                ? wrapped.settlement(actualPermits)
+                : new Change.Settle(this, redeemed, actualPermits);
     }
 
     private long nanosUntil(long ticks) {
-        if (nowNanos == NO_CLOCK) {
-            return ticks;
-        }
-        if (ticks <= pace.ticksAt(nowNanos)) {
-            return 0;
-        }
-        long nanos = pace.nanosAt(ticks);
-        return nanos == Saturating.NEVER ? nanos : nanos - nowNanos;
+        return nowNanos == NO_CLOCK ? ticks : pace.nanosUntil(ticks, pace.ticksAt(nowNanos), nowNanos);
     }
 
     @Override

@@ -49,7 +49,7 @@ final class KeyTable {
 
     @Nullable
     State get(Object key) {
-        return key == RateLimitStore.NO_KEY ? keyless : states.get(key);
+        return key == LiveLimit.NO_KEY ? keyless : states.get(key);
     }
 
     long count() {
@@ -57,7 +57,7 @@ final class KeyTable {
     }
 
     void forEachKey(Consumer<Object> action) {
-        action.accept(RateLimitStore.NO_KEY);
+        action.accept(LiveLimit.NO_KEY);
         states.keySet().forEach(action);
     }
 
@@ -101,7 +101,7 @@ final class KeyTable {
 
     /** Puts a successor in the place of a seized state. */
     void replace(Object key, State successor) {
-        if (key == RateLimitStore.NO_KEY) {
+        if (key == LiveLimit.NO_KEY) {
             keyless = successor;
         } else {
             states.put(key, successor);
@@ -110,7 +110,7 @@ final class KeyTable {
 
     /** Removes a key whose state is seized. Calls without a key start again, rested. */
     void remove(Object key) {
-        if (key == RateLimitStore.NO_KEY) {
+        if (key == LiveLimit.NO_KEY) {
             keyless = State.rested(keyless.pace.limit.pace());
         } else {
             states.remove(key);
@@ -159,7 +159,7 @@ final class KeyTable {
         long word = state.word();
         boolean dropped = word != State.SEIZED
                 && state.pace.pausedUntilNanos <= nanos
-                && state.pace.nanosAt(state.restedTicks(word)) <= nanos
+                && state.pace.nanosAt(state.forgettableTicks(word)) <= nanos
                 && state.seize(word);
         if (dropped) {
             remove(entry.getKey());

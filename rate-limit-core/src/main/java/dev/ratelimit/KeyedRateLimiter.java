@@ -11,10 +11,11 @@ import static java.util.Objects.requireNonNull;
  * @param <K> the key, which needs a stable {@code equals} and {@code hashCode}
  */
 public final class KeyedRateLimiter<K> {
-    private final MemoryStore store;
+    private final LiveLimit live;
 
     private KeyedRateLimiter(Builder builder) {
-        this.store = new MemoryStore(builder.limit, builder.maxKeys, builder.timeSource);
+        this.live = MemoryLimiter.newLimit(builder.limit, builder.timeSource);
+        live.setMaxKeys(builder.maxKeys);
     }
 
     /** Starts building a limiter that gives each key this limit. */
@@ -24,33 +25,33 @@ public final class KeyedRateLimiter<K> {
 
     /** The limiter of one key. It is cheap to get and safe to keep for ever. */
     public RateLimiter forKey(K key) {
-        return new MemoryLimiter(store, requireNonNull(key, "key"));
+        return new MemoryLimiter(live, requireNonNull(key, "key"));
     }
 
     /** The limit now in force. */
     public RateLimit limit() {
-        return store.limit();
+        return live.limit();
     }
 
     /** Changes the limit of all keys, as {@link ConfigurableRateLimiter#setLimit} does. It visits each key held. */
     public void setLimit(RateLimit limit) {
-        store.setLimit(limit);
+        live.setLimit(limit);
     }
 
     /** How many keys are held, including rested ones that have not been dropped yet. */
     public long keyCount() {
-        return store.keyCount();
+        return live.keyCount();
     }
 
     /** Forgets the usage of all keys. */
     public void resetAll() {
-        store.resetAll();
+        live.resetAll();
     }
 
     /** The settings of a {@link KeyedRateLimiter}. */
     public static final class Builder {
         private final RateLimit limit;
-        private long maxKeys = RateLimitStore.defaultMaxKeys();
+        private long maxKeys = LiveLimit.defaultMaxKeys();
         private TimeSource timeSource = TimeSource.system();
 
         private Builder(RateLimit limit) {

@@ -1,38 +1,41 @@
 package dev.ratelimit;
 
 import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
-/** One key of a store in memory. */
-class MemoryLimiter extends ReservingRateLimiter {
-    final MemoryStore store;
-    private final Object key;
-    private final TimeSource timeSource;
+/** One key of a limit in memory, as plain Java uses it. */
+sealed class MemoryLimiter extends Allowance implements RateLimiter {
+    private final TimeSource time;
     private final long originNanos;
 
     // Saves the look-up. State that has been dropped or replaced stays seized, so a stale one is never used.
     private @Nullable State known;
 
-    MemoryLimiter(MemoryStore store, Object key) {
-        super(store.timeSource);
-        this.store = store;
-        this.key = key;
-        this.timeSource = store.timeSource;
-        this.originNanos = store.originNanos;
-        this.known = store.stateUnderLimit(key);
+    MemoryLimiter(LiveLimit owner, Object key) {
+        super(owner, key, null);
+        this.time = owner.memory.time;
+        this.originNanos = owner.memory.originNanos;
+        this.known = stateUnderLimit();
+    }
+
+    /** A limit in memory with a line of its own. */
+    static LiveLimit newLimit(RateLimit limit, TimeSource time) {
+        return new LiveLimit("", limit, MemoryStore.INSTANCE, new Line(time));
     }
 
     /**
-     * The plain case of {@link MemoryStore#reserve}. It is small enough for the JIT to inline, and then a caller who reads
-     * only the verdict pays for no decision and none of its figures.
+     * The direct path of a call that wants its {@link Decision}. It is small enough for the JIT to inline, and then a
+     * caller who reads only the verdict pays for no decision and none of its figures.
      */
     @Override
     public Decision tryAcquire(long permits) {
-        State state = known != null ? known : store.stateUnderLimit(key);
-        for (int lostAttempts = 0; state != null; lostAttempts++) {
+        State state = known;
+        for (int lostAttempts = 0; state != null && owner.queueCount == 0; lostAttempts++) {
             Pace pace = state.pace;
             long word = state.word();
-            long nowNanos = timeSource.nanoTime() - originNanos;
+            long nowNanos = time.nanoTime() - originNanos;
             if (word != State.SEIZED) {
                 if (!pace.isPlain(permits, nowNanos)) {
                     break;
@@ -57,42 +60,34 @@ class MemoryLimiter extends ReservingRateLimiter {
                 }
             }
             Backoff.after(lostAttempts);
-            state = store.stateUnderLimit(key);
+            state = stateUnderLimit();
             if (state != known) {
                 known = state;
             }
         }
-        return store.reserve(key, null, checked(permits), 0);
+        return tryAcquireInGeneral(permits);
+    }
+
+    private Decision tryAcquireInGeneral(long permits) {
+        Decision decision =
+                owner.line.book(new Claim(this, permits, 0, 0)).join().get(0);
+        known = stateUnderLimit();
+        return decision;
     }
 
     @Override
-    protected Decision reserve(long permits, long maxWaitNanos) {
-        return store.reserve(key, null, permits, maxWaitNanos);
+    public Decision tryAcquire(long permits, Duration maxWait) throws InterruptedException {
+        Decision atOnce = tryAcquire(permits);
+        return atOnce.allowed()
+                ? atOnce
+                : owner.line
+                        .admit(List.of(new Claim(this, permits, maxWait)), false)
+                        .get(0);
     }
 
     @Override
-    public Decision peek() {
-        return store.peek(key, null, 1);
-    }
-
-    @Override
-    public void settle(Decision grant, long actualPermits) {
-        store.settle(key, null, grant, actualPermits);
-    }
-
-    @Override
-    public void pause(Duration duration) {
-        store.pause(key, null, duration);
-    }
-
-    @Override
-    public RateLimit limit() {
-        return store.limit();
-    }
-
-    @Override
-    public void reset() {
-        store.reset(key, null);
+    public CompletableFuture<Decision> tryAcquireAsync(long permits, Duration maxWait) {
+        return owner.line.admitAsync(List.of(new Claim(this, permits, maxWait)), false, all -> all.get(0));
     }
 
     @Override
@@ -100,15 +95,21 @@ class MemoryLimiter extends ReservingRateLimiter {
         return "RateLimiter(" + limit() + ")";
     }
 
-    /** The only user of its store, and so the owner of the limit. */
+    /** The key's state, if it is held under the limit in force. A change of limit seizes it when that ends. */
+    private @Nullable State stateUnderLimit() {
+        State state = owner.memory.keys.get(key);
+        return state != null && state.pace.limit.equals(owner.limit()) ? state : null;
+    }
+
+    /** The only user of its limit, and so free to change it. */
     static final class Keyless extends MemoryLimiter implements ConfigurableRateLimiter {
-        Keyless(MemoryStore store) {
-            super(store, RateLimitStore.NO_KEY);
+        Keyless(LiveLimit owner) {
+            super(owner, LiveLimit.NO_KEY);
         }
 
         @Override
         public void setLimit(RateLimit limit) {
-            store.setLimit(limit);
+            owner.setLimit(limit);
         }
     }
 }

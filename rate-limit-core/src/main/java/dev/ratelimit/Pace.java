@@ -10,7 +10,7 @@ import static dev.ratelimit.Saturating.NEVER;
  * is at most a nanosecond, and the algorithms need only add and compare longs. A sliding window counts permits and time
  * apart, so there a permit is one tick and so is a nanosecond.
  *
- * <p>Nanoseconds here count from the creation of the store.
+ * <p>Nanoseconds here count from the creation of the limit.
  */
 final class Pace {
     /** The most that a capacity or the clock may reach, which leaves the rest of a long for debt. */
@@ -27,12 +27,12 @@ final class Pace {
     /** The largest call that can ever pass. */
     final long maxPermits;
 
+    final long originNanos;
     final long pausedUntilNanos;
 
     private final TickRate tickRate;
     private final long maxCountablePermits;
     private final long maxPlainPermits;
-    private final long originNanos;
     private final long renewAtNanos;
 
     private Pace(RateLimit limit, long permitTicks, TickRate tickRate, long originNanos, long pausedUntilNanos) {
@@ -78,8 +78,12 @@ final class Pace {
         if (nowNanos <= renewAtNanos && pausedUntilNanos <= nowNanos) {
             return this;
         }
-        return new Pace(
-                limit, permitTicks, tickRate, nowNanos <= renewAtNanos ? originNanos : nowNanos, pausedUntilNanos);
+        return at(nowNanos <= renewAtNanos ? originNanos : nowNanos, pausedUntilNanos);
+    }
+
+    /** This limit's pace, with a clock that starts at that origin. */
+    Pace at(long originNanos, long pausedUntilNanos) {
+        return new Pace(limit, permitTicks, tickRate, originNanos, pausedUntilNanos);
     }
 
     /** Whether a call needs none of the special cases: it has a cost, it fits, and there is no pause or restart. */
@@ -98,6 +102,15 @@ final class Pace {
     /** The first nanosecond at which the clock shows {@code ticks}. */
     long nanosAt(long ticks) {
         return Saturating.add(originNanos, tickRate.nanosFor(ticks));
+    }
+
+    /** How long from now until the clock shows {@code ticks}. */
+    long nanosUntil(long ticks, long nowTicks, long nowNanos) {
+        if (ticks <= nowTicks) {
+            return 0;
+        }
+        long nanos = nanosAt(ticks);
+        return nanos == NEVER ? NEVER : nanos - nowNanos;
     }
 
     /** A tick that the clock shows no sooner than {@code nanos}, however long a tick is. */

@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  * infinity, never limits.
  */
 public final class RateLimit {
-    private static final long DEFAULT_SAVINGS = 0;
+    static final long DEFAULT_SAVINGS = 0;
 
     private final Algorithm algorithm;
     private final Rate rate;
@@ -22,7 +22,7 @@ public final class RateLimit {
     // Made on first use, since a limit that is built for each call is mostly just compared. The race is harmless.
     private @Nullable Pace pace;
 
-    private RateLimit(Algorithm algorithm, Rate rate, long burst, Duration warmup) {
+    RateLimit(Algorithm algorithm, Rate rate, long burst, Duration warmup) {
         this.algorithm = algorithm;
         this.rate = rate;
         this.burst = rate.isUnlimited() ? Long.MAX_VALUE : burst;

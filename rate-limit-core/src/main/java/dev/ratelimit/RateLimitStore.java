@@ -1,111 +1,51 @@
 package dev.ratelimit;
 
-import static java.util.concurrent.CompletableFuture.completedFuture;
-
-import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import org.jspecify.annotations.Nullable;
 
 /**
- * Where the usage of one limit is kept, key by key. Each method is one atomic step that never sleeps. This is the seam
- * between the engine and its integrations; applications use a {@link RateLimiter}.
+ * A backend that keeps the usage of any number of limits. Each method is one atomic step that never sleeps. Its future
+ * fails if the backend does not answer, and may complete on a thread that must run no users' code.
  *
- * <p>{@code keyLimit} is a key's own limit, or null for the store's. Usage carries over to whichever limit a step brings.
- * Permits must not be negative.
+ * <p>This is for the starter. Applications use a {@link RateLimiter}.
  */
-public abstract class RateLimitStore {
-    /** The key of calls that have none. It does not count as a key held. */
-    public static final Object NO_KEY = new Object();
-
-    /** For subclasses. */
-    protected RateLimitStore() {}
-
-    /** A store in this JVM that holds at most {@code maxKeys} keys. */
-    public static RateLimitStore inMemory(RateLimit limit, long maxKeys, TimeSource timeSource) {
-        return new MemoryStore(limit, maxKeys, timeSource);
+public interface RateLimitStore {
+    /** What happens to calls while a shared store cannot be reached. */
+    enum OnFailure {
+        /** Each instance enforces the limit by itself. */
+        LOCAL,
+        /** Calls are refused. */
+        REJECT,
+        /** Calls pass. */
+        ALLOW
     }
 
-    /** One key for each KiB of the JVM's maximum heap. */
-    public static long defaultMaxKeys() {
-        return Runtime.getRuntime().maxMemory() / 1024;
+    /** The store in this JVM. */
+    static RateLimitStore inMemory() {
+        return MemoryStore.INSTANCE;
     }
 
-    /** The limit of keys that have none of their own. */
-    public abstract RateLimit limit();
-
-    /** Changes {@link #limit()} from now on. */
-    public abstract void setLimit(RateLimit limit);
-
-    /** Books the permits for a start at most {@code maxWaitNanos} away. The caller then waits {@link Decision#waited()}. */
-    public abstract Decision reserve(Object key, @Nullable RateLimit keyLimit, long permits, long maxWaitNanos);
-
-    /** Like {@link #reserve}, without blocking on I/O. */
-    public CompletableFuture<Decision> reserveAsync(
-            Object key, @Nullable RateLimit keyLimit, long permits, long maxWaitNanos) {
-        return completedFuture(reserve(key, keyLimit, permits, maxWaitNanos));
+    /** A shared store with what each of them needs around it: failover, and a short memory of its refusals. */
+    static RateLimitStore guarding(RateLimitStore shared, TimeSource time) {
+        return new FailoverStore(new RecentRefusals(shared, time));
     }
 
-    /** A shortcut that takes the permits without making a {@link Decision}. False is no refusal: ask {@link #reserve}. */
-    public boolean tryTake(Object key, @Nullable RateLimit keyLimit, long permits) {
-        return false;
+    /**
+     * Books all the claims for one start at most {@code maxWaitNanos} away, or none of them. No two may be on the same
+     * allowance.
+     *
+     * @return a decision for each claim. Where some are refusals, the others say what would have passed.
+     */
+    CompletableFuture<List<Decision>> reserve(List<Claim> claims, long maxWaitNanos);
+
+    /** Whether each claim would pass now. Takes nothing. */
+    CompletableFuture<List<Decision>> peek(List<Claim> claims);
+
+    /** Changes an allowance, or all those of its limit. */
+    CompletableFuture<Void> apply(Allowance allowance, Change change);
+
+    /** The part of this store that holds an allowance, such as a cluster's slot. One step reaches only one part. */
+    default int partOf(Allowance allowance) {
+        return 0;
     }
-
-    /** Whether the permits would pass now. Takes nothing. */
-    public abstract Decision peek(Object key, @Nullable RateLimit keyLimit, long permits);
-
-    /** Like {@link #peek}, without blocking on I/O. */
-    public CompletableFuture<Decision> peekAsync(Object key, @Nullable RateLimit keyLimit, long permits) {
-        return completedFuture(peek(key, keyLimit, permits));
-    }
-
-    /** As {@link RateLimiter#settle}. */
-    public final void settle(Object key, @Nullable RateLimit keyLimit, Decision grant, long actualPermits) {
-        redeem(key, keyLimit, grant, actualPermits).join();
-    }
-
-    /** Like {@link #settle}, without blocking on I/O. */
-    public final CompletableFuture<Void> settleAsync(
-            Object key, @Nullable RateLimit keyLimit, Decision grant, long actualPermits) {
-        return forCaller(redeem(key, keyLimit, grant, actualPermits));
-    }
-
-    /** A step's future as callers may have it: one that does not complete on a thread which the store needs. */
-    protected <T> CompletableFuture<T> forCaller(CompletableFuture<T> step) {
-        return step;
-    }
-
-    // A receipt that is itself a decision stands for that one.
-    private CompletableFuture<Void> redeem(
-            Object key, @Nullable RateLimit keyLimit, Decision grant, long actualPermits) {
-        ReservingRateLimiter.checked(actualPermits);
-        Object receipt = grant.redeemReceipt();
-        if (receipt == null || actualPermits == grant.permits()) {
-            return completedFuture(null);
-        }
-        return receipt instanceof Decision original
-                ? redeem(key, keyLimit, original, actualPermits)
-                : amend(key, keyLimit, grant, receipt, actualPermits);
-    }
-
-    /** Changes the cost of a grant. It is called at most once for each, with the receipt that the grant was made with. */
-    protected abstract CompletableFuture<Void> amend(
-            Object key, @Nullable RateLimit keyLimit, Decision grant, Object receipt, long actualPermits);
-
-    /** Grants that key nothing new for that long. */
-    public abstract void pause(Object key, @Nullable RateLimit keyLimit, Duration duration);
-
-    /** Grants no key anything new for that long. */
-    public abstract void pauseAll(Duration duration);
-
-    /** Forgets one key's usage and its pause. */
-    public abstract void reset(Object key, @Nullable RateLimit keyLimit);
-
-    /** Forgets all usage and all pauses. */
-    public abstract void resetAll();
-
-    /** Changes how many keys may be held in this JVM. Keys over a lower maximum stay until they are rested. */
-    public abstract void setMaxKeys(long maxKeys);
-
-    /** How many keys are held in this JVM. */
-    public abstract long keyCount();
 }

@@ -7,7 +7,7 @@ import java.util.concurrent.CompletableFuture;
 /**
  * Hands out permits under a {@link RateLimit}. It is safe for any number of threads.
  *
- * <p>A refusal changes nothing. A call that may wait reserves its permits once and sleeps once, first come first served;
+ * <p>A refusal changes nothing. Calls that may wait stand in one line, first come first served;
  * one whose wait would be too long is refused at once. Zero permits pass free, and fewer is an
  * {@link IllegalArgumentException}.
  */
@@ -19,7 +19,7 @@ public interface RateLimiter {
 
     /** A limiter in memory, on the given clock. */
     static ConfigurableRateLimiter create(RateLimit limit, TimeSource timeSource) {
-        return new MemoryLimiter.Keyless(new MemoryStore(limit, 1, timeSource));
+        return new MemoryLimiter.Keyless(MemoryLimiter.newLimit(limit, timeSource));
     }
 
     /** Waits for one permit, and returns how long that took. */
@@ -32,17 +32,36 @@ public interface RateLimiter {
      *
      * @throws IllegalArgumentException if the limit can never hold that many
      * @throws IllegalStateException if waiting cannot help for another reason
-     * @throws InterruptedException if interrupted while waiting; the permits stay spent
+     * @throws InterruptedException if interrupted while waiting; its place goes to those behind it
      */
     default Duration acquire(long permits) throws InterruptedException {
         Decision decision = tryAcquire(permits, ChronoUnit.FOREVER.getDuration());
-        if (decision.allowed()) {
-            return decision.waited();
+        if (!decision.allowed()) {
+            throw waitingCannotHelp(decision);
         }
-        String message = "Waiting cannot get " + permits + " permits: " + decision;
-        throw decision.reason() == Decision.Reason.TOO_LARGE
-                ? new IllegalArgumentException(message)
-                : new IllegalStateException(message);
+        return decision.waited();
+    }
+
+    /** Like {@link #acquire()} without blocking. */
+    default CompletableFuture<Duration> acquireAsync() {
+        return acquireAsync(1);
+    }
+
+    /**
+     * Like {@link #acquire(long)} without blocking: completes when the permits are granted, and fails with what that would
+     * throw. Cancelling gives its place to those behind it.
+     */
+    @SuppressWarnings("FutureReturnValueIgnored") // Every outcome reaches the returned future.
+    default CompletableFuture<Duration> acquireAsync(long permits) {
+        CompletableFuture<Decision> decided = tryAcquireAsync(permits, ChronoUnit.FOREVER.getDuration());
+        CompletableFuture<Duration> granted = decided.thenApply(decision -> {
+            if (!decision.allowed()) {
+                throw waitingCannotHelp(decision);
+            }
+            return decision.waited();
+        });
+        granted.whenComplete((waited, failure) -> decided.cancel(false));
+        return granted;
     }
 
     /** Takes one permit if it is there. Never sleeps. */
@@ -56,11 +75,11 @@ public interface RateLimiter {
     /**
      * Takes the permits if they will be there within {@code maxWait}, and sleeps until they are.
      *
-     * @throws InterruptedException if interrupted while waiting; the permits stay spent
+     * @throws InterruptedException if interrupted while waiting; its place goes to those behind it
      */
     Decision tryAcquire(long permits, Duration maxWait) throws InterruptedException;
 
-    /** Like {@link #tryAcquire(long, Duration)} without blocking. Cancelling ends the wait; the permits stay spent. */
+    /** Like {@link #tryAcquire(long, Duration)} without blocking. Cancelling gives its place to those behind it. */
     CompletableFuture<Decision> tryAcquireAsync(long permits, Duration maxWait);
 
     /** Whether one permit would pass now. Takes nothing. */
@@ -78,6 +97,13 @@ public interface RateLimiter {
     /** The limit now in force. */
     RateLimit limit();
 
-    /** Forgets all usage and any pause. Callers that are already waiting keep their times. */
+    /** Forgets all usage and any pause. Callers that are waiting go as soon as they then can. */
     void reset();
+
+    private static RuntimeException waitingCannotHelp(Decision refusal) {
+        String message = "Waiting cannot get " + refusal.permits() + " permits: " + refusal;
+        return refusal.reason() == Decision.Reason.TOO_LARGE
+                ? new IllegalArgumentException(message)
+                : new IllegalStateException(message);
+    }
 }

@@ -35,22 +35,48 @@ abstract sealed class State permits Bucket, WarmUp, Window {
         }
         return switch (pace.limit.algorithm()) {
             case TOKEN_BUCKET, SMOOTH_BURSTY -> new Bucket(pace, 0);
-            case SMOOTH_WARMING_UP -> new WarmUp(pace, 0, pace.capacityTicks);
-            case SLIDING_WINDOW -> new Window(pace, new GrantLog());
+            case SMOOTH_WARMING_UP -> new WarmUp(pace, 0, pace.capacityTicks, WarmUp.NOT_REFUNDABLE);
+            case SLIDING_WINDOW -> new Window(pace, new GrantLog(), 0, 0);
         };
     }
 
     /** The first tick, at or after {@code fromTicks}, at which a call of this cost may start. */
     abstract long startTicks(long word, long fromTicks, long costTicks);
 
+    /** The same, if calls that cost {@code aheadTicks} in all go first, each as soon as it can. */
+    abstract long startTicksBehind(long word, long fromTicks, long costTicks, long aheadTicks);
+
     /** The cost of the single permits that would pass at once at that tick; negative when in debt. */
     abstract long spareTicks(long word, long atTicks);
 
-    /** When this state becomes the same as a new one. */
+    /** When this state answers as a new one would. */
     abstract long restedTicks(long word);
 
+    /** When it would do so under a limit that it has lately had, too. Only then may it be dropped. */
+    long forgettableTicks(long word) {
+        return restedTicks(word);
+    }
+
+    /** Records a grant on this state, which the caller has seized, and returns the word to release it with. */
+    abstract long record(long word, long nowTicks, long startTicks, long costTicks);
+
     /** Records a grant and returns the new {@link #restedTicks}, or does nothing and returns {@link #LOST}. */
-    abstract long charge(long word, long nowTicks, long startTicks, long costTicks);
+    long charge(long word, long nowTicks, long startTicks, long costTicks) {
+        return chargeSeized(word, nowTicks, startTicks, costTicks);
+    }
+
+    final long chargeSeized(long word, long nowTicks, long startTicks, long costTicks) {
+        if (!seize(word)) {
+            return LOST;
+        }
+        long next = word;
+        try {
+            next = record(word, nowTicks, startTicks, costTicks);
+            return restedTicks(next);
+        } finally {
+            release(next);
+        }
+    }
 
     /** Adds to the cost of an earlier grant, which is null if it was made from state that is gone. */
     boolean surcharge(long word, long nowTicks, @Nullable Decision grant, long extraTicks) {
@@ -67,6 +93,9 @@ abstract sealed class State permits Bucket, WarmUp, Window {
      * @param nextNowTicks the same moment in the next pace
      */
     abstract State carriedTo(Pace next, long word, long nowTicks, long nextNowTicks);
+
+    /** All that it holds, for {@link StateBytes}. */
+    abstract long[] fields(long word);
 
     /** The identity by which a grant is known to be part of this state. */
     Object ledger() {

@@ -1,8 +1,10 @@
 package dev.ratelimit;
 
+import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
-import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
+import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
@@ -11,6 +13,9 @@ import java.util.concurrent.locks.LockSupport;
 /** The real clock. Its threads are daemons that start when first needed and end when idle. */
 final class SystemTimeSource implements TimeSource {
     static final SystemTimeSource INSTANCE = new SystemTimeSource();
+
+    /** Many more than the cores, since what callers chain to a future may block. */
+    static final int MAX_WORKERS = Math.max(64, 4 * Runtime.getRuntime().availableProcessors());
 
     private SystemTimeSource() {}
 
@@ -24,41 +29,55 @@ final class SystemTimeSource implements TimeSource {
     public void sleep(long nanos) throws InterruptedException {
         long startNanos = System.nanoTime();
         for (long leftNanos = nanos; leftNanos > 0; leftNanos = nanos - (System.nanoTime() - startNanos)) {
-            LockSupport.parkNanos(this, leftNanos);
-            if (Thread.interrupted()) {
-                throw new InterruptedException("Interrupted while waiting for permits");
-            }
+            park(leftNanos);
         }
     }
 
     @Override
     public Future<?> schedule(long delayNanos, Runnable task) {
-        if (delayNanos <= 0) {
-            return Threads.WORKERS.submit(task);
+        FutureTask<?> future = new FutureTask<>(task, null);
+        if (delayNanos > 0) {
+            return onTimer(delayNanos, () -> Threads.SCHEDULED.execute(future));
         }
-        return Threads.TIMER.schedule(() -> Threads.WORKERS.execute(task), delayNanos, TimeUnit.NANOSECONDS);
+        Threads.SCHEDULED.execute(future);
+        return future;
+    }
+
+    /** Blocks for at most that long, or until the thread is unparked. */
+    static void park(long nanos) throws InterruptedException {
+        LockSupport.parkNanos(INSTANCE, nanos);
+        if (Thread.interrupted()) {
+            throw new InterruptedException("Interrupted while waiting for permits");
+        }
+    }
+
+    /** Runs a task on the timer's own thread, so it must be short and our own. */
+    static Future<?> onTimer(long delayNanos, Runnable task) {
+        return Threads.TIMER.schedule(task, delayNanos, TimeUnit.NANOSECONDS);
+    }
+
+    /** Runs a task on an idle thread or a new one. {@link Workers} bounds their number. */
+    static void onAnyThread(Runnable task) {
+        Threads.POOL.execute(task);
     }
 
     private static final class Threads {
-        // Many more than the cores, since what callers chain to a future may block.
-        private static final int MAX_WORKERS =
-                Math.max(64, 4 * Runtime.getRuntime().availableProcessors());
         private static final long IDLE_SECONDS = 30;
 
         static final ScheduledThreadPoolExecutor TIMER = new ScheduledThreadPoolExecutor(1, named("rate-limit-timer"));
-        static final ThreadPoolExecutor WORKERS = new ThreadPoolExecutor(
-                MAX_WORKERS,
-                MAX_WORKERS,
+        static final Executor POOL = new ThreadPoolExecutor(
+                0,
+                Integer.MAX_VALUE,
                 IDLE_SECONDS,
                 TimeUnit.SECONDS,
-                new LinkedBlockingQueue<>(),
+                new SynchronousQueue<>(),
                 named("rate-limit-worker"));
+        static final Executor SCHEDULED = new Workers(POOL, MAX_WORKERS).forCaller();
 
         static {
             TIMER.setRemoveOnCancelPolicy(true);
             TIMER.setKeepAliveTime(IDLE_SECONDS, TimeUnit.SECONDS);
             TIMER.allowCoreThreadTimeOut(true);
-            WORKERS.allowCoreThreadTimeOut(true);
         }
 
         private static ThreadFactory named(String name) {

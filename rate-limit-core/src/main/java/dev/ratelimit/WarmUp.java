@@ -17,21 +17,28 @@ package dev.ratelimit;
  * it, up to a height h past W/2, has the area 2h²/W. So going from cold to W/2 takes W/2 + W/2: the warm-up period.
  */
 final class WarmUp extends State {
-    private static final long NOT_REFUNDABLE = -1;
+    static final long NOT_REFUNDABLE = -1;
 
     private long freeTicks;
     private long coldTicks;
-    private long coldBeforeLastGrantTicks = NOT_REFUNDABLE;
+    private long coldBeforeLastGrantTicks;
 
-    WarmUp(Pace pace, long freeTicks, long coldTicks) {
+    WarmUp(Pace pace, long freeTicks, long coldTicks, long coldBeforeLastGrantTicks) {
         super(pace, 0);
         this.freeTicks = freeTicks;
         this.coldTicks = coldTicks;
+        this.coldBeforeLastGrantTicks = coldBeforeLastGrantTicks;
     }
 
     @Override
     long startTicks(long version, long fromTicks, long costTicks) {
         return Math.max(fromTicks, freeTicks);
+    }
+
+    @Override
+    long startTicksBehind(long version, long fromTicks, long costTicks, long aheadTicks) {
+        long firstTicks = Math.max(fromTicks, freeTicks);
+        return Saturating.add(firstTicks, priceTicks(coldAt(firstTicks), aheadTicks));
     }
 
     @Override
@@ -45,15 +52,10 @@ final class WarmUp extends State {
     }
 
     @Override
-    long charge(long version, long nowTicks, long startTicks, long costTicks) {
-        if (!seize(version)) {
-            return LOST;
-        }
+    long record(long version, long nowTicks, long startTicks, long costTicks) {
         coldBeforeLastGrantTicks = coldAt(startTicks);
         spend(Math.max(startTicks, freeTicks), coldBeforeLastGrantTicks, costTicks);
-        long restedTicks = restedTicks(version);
-        release(version + 1);
-        return restedTicks;
+        return version + 1;
     }
 
     /** Replays the last grant at its real cost. An earlier one has later grants built on it, and stays. */
@@ -77,14 +79,22 @@ final class WarmUp extends State {
         long nextColdTicks = pace.capacityTicks == 0
                 ? next.capacityTicks
                 : Saturating.scale(coldAt(nowTicks), next.capacityTicks, pace.capacityTicks);
-        return new WarmUp(next, Saturating.add(nextNowTicks, debtTicks), nextColdTicks);
+        return new WarmUp(next, Saturating.add(nextNowTicks, debtTicks), nextColdTicks, NOT_REFUNDABLE);
+    }
+
+    @Override
+    long[] fields(long version) {
+        return new long[] {freeTicks, coldTicks, coldBeforeLastGrantTicks};
     }
 
     private void spend(long startTicks, long cold, long costTicks) {
         coldTicks = Math.max(0, cold - costTicks);
+        freeTicks = Saturating.add(startTicks, priceTicks(cold, costTicks));
+    }
+
+    private long priceTicks(long cold, long costTicks) {
         // A difference of two rounded areas, so that the rounding of consecutive calls cancels.
-        long premiumTicks = triangleTicks(cold) - triangleTicks(coldTicks);
-        freeTicks = Saturating.add(startTicks, Saturating.add(costTicks, premiumTicks));
+        return Saturating.add(costTicks, triangleTicks(cold) - triangleTicks(Math.max(0, cold - costTicks)));
     }
 
     private long coldAt(long atTicks) {

@@ -2,19 +2,30 @@ package dev.ratelimit;
 
 import static dev.ratelimit.Saturating.NEVER;
 
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The sliding window of beefsack/go-rate, with weights and waiters: it remembers each grant for one window. It does not
  * smooth, so a whole window's permits may pass in one instant. Here a tick of cost is a permit, and one of time a
  * nanosecond.
+ *
+ * <p>A grant that is booked for later counts from now on, but stops no call that fits beside it. To keep the log in order,
+ * that call is dated with it, and so counts a little longer than it has to.
  */
 final class Window extends State {
     private final GrantLog log;
 
-    Window(Pace pace, GrantLog log) {
+    // A longer window that was lately in force, and until when grants are kept for it in case it comes back.
+    private final long keepTicks;
+    private final long keepUntilTicks;
+
+    Window(Pace pace, GrantLog log, long keepTicks, long keepUntilTicks) {
         super(pace, 0);
         this.log = log;
+        this.keepTicks = keepTicks;
+        this.keepUntilTicks = keepUntilTicks;
     }
 
     @Override
@@ -25,14 +36,20 @@ final class Window extends State {
             return restedTicks(version) <= fromTicks ? fromTicks : NEVER;
         }
         long excess = held + permits - pace.capacityTicks;
-        long roomTicks = excess <= 0 ? 0 : expiry(log.timeAt(log.indexReaching(excess)));
-        // Not before the latest grant: first come, first served, which also keeps the log in order.
-        return Math.max(Math.max(fromTicks, log.latestTime()), roomTicks);
+        return excess <= 0 ? fromTicks : Math.max(fromTicks, expiry(log.timeAt(log.indexReaching(excess))));
+    }
+
+    /** A permit starts one window after the permit that is a whole capacity before it. */
+    @Override
+    long startTicksBehind(long version, long fromTicks, long permits, long aheadPermits) {
+        long earlierPermits = Saturating.add(aheadPermits, permits) - 1;
+        long laterTicks = Saturating.scale(earlierPermits / pace.capacityTicks, windowTicks(), 1);
+        return Saturating.add(startTicks(version, fromTicks, earlierPermits % pace.capacityTicks + 1), laterTicks);
     }
 
     @Override
     long spareTicks(long version, long atTicks) {
-        return log.latestTime() > atTicks ? 0 : pace.capacityTicks - log.permitsFrom(expiredBy(atTicks));
+        return pace.capacityTicks - log.permitsFrom(expiredBy(atTicks));
     }
 
     @Override
@@ -41,43 +58,55 @@ final class Window extends State {
     }
 
     @Override
-    long charge(long version, long nowTicks, long startTicks, long permits) {
-        if (!seize(version)) {
-            return LOST;
-        }
-        try {
-            log.dropOldest(expiredBy(nowTicks));
-            log.append(startTicks, permits);
-            return expiry(startTicks);
-        } finally {
-            release(version + 1);
-        }
+    long forgettableTicks(long version) {
+        long keptTicks = log.isEmpty() ? 0 : Math.min(keepUntilTicks, Saturating.add(log.latestTime(), keepTicks));
+        return Math.max(restedTicks(version), keptTicks);
+    }
+
+    @Override
+    long record(long version, long nowTicks, long startTicks, long permits) {
+        log.dropOldest(log.countUpTo(nowTicks - retentionTicks(nowTicks)));
+        log.append(Math.max(startTicks, log.latestTime()), permits);
+        return version + 1;
     }
 
     /** Grows the grant where it stands. If it no longer counts, the extra cost counts from now. */
     @Override
     boolean surcharge(long version, long nowTicks, @Nullable Decision grant, long extraPermits) {
         long permits = Math.min(extraPermits, NEVER - log.permitsFrom(0));
-        if (grant != null && grant.permits() > 0) {
-            int index = log.indexOf(grant.startTicks);
+        if (grant != null) {
+            int index = indexOf(grant);
             if (index >= expiredBy(nowTicks)) {
                 return resize(version, index, permits);
             }
         }
-        return charge(version, nowTicks, Math.max(nowTicks, log.latestTime()), permits) != LOST;
+        return charge(version, nowTicks, nowTicks, permits) != LOST;
     }
 
     @Override
     boolean refund(long version, long fromTicks, Decision grant, long permits) {
-        int index = log.indexOf(grant.startTicks);
+        int index = indexOf(grant);
         return index < 0 ? isStill(version) : resize(version, index, -permits);
     }
 
     @Override
     State carriedTo(Pace next, long version, long nowTicks, long nextNowTicks) {
-        log.dropOldest(expiredBy(nowTicks));
+        long retentionTicks = retentionTicks(nowTicks);
+        log.dropOldest(log.countUpTo(nowTicks - retentionTicks));
         log.shiftTimes(nextNowTicks - nowTicks);
-        return new Window(next, log);
+        return next.limit.rate().periodNanos() < windowTicks()
+                ? new Window(next, log, retentionTicks, Saturating.add(nextNowTicks, retentionTicks))
+                : new Window(
+                        next, log, keepTicks, Saturating.add(nextNowTicks, Math.max(0, keepUntilTicks - nowTicks)));
+    }
+
+    @Override
+    long[] fields(long version) {
+        LongStream grants = IntStream.range(0, log.countUpTo(NEVER))
+                .boxed()
+                .flatMapToLong(i -> LongStream.of(log.timeAt(i), log.permitsFrom(i) - log.permitsFrom(i + 1)));
+        return LongStream.concat(LongStream.of(keepTicks, keepUntilTicks), grants)
+                .toArray();
     }
 
     @Override
@@ -92,6 +121,17 @@ final class Window extends State {
         log.resize(index, permits);
         release(version + 1);
         return true;
+    }
+
+    /** By its date, which may be later than its start. */
+    private int indexOf(Decision grant) {
+        return grant.permits() == 0
+                ? -1
+                : log.indexOf(grant.restedTicks - grant.limit().rate().periodNanos());
+    }
+
+    private long retentionTicks(long nowTicks) {
+        return nowTicks < keepUntilTicks ? Math.max(keepTicks, windowTicks()) : windowTicks();
     }
 
     private int expiredBy(long atTicks) {

@@ -13,6 +13,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import dev.ratelimit.Decision.Reason;
+import dev.ratelimit.contract.OneLimit;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -112,12 +113,12 @@ class KeyedRateLimiterTest {
 
     @Test
     void aLoweredMaximumMakesNoCallPayForAWholeSweep() {
-        var store = RateLimitStore.inMemory(perSecond(1), 10_000, time);
+        var store = OneLimit.inMemory(perSecond(1), 10_000, time);
         IntStream.range(0, 10_000).forEach(key -> store.reserve(key, null, 1, 0));
         time.advance(ofSeconds(1));
-        store.setMaxKeys(10);
+        store.live().setMaxKeys(10);
         assertThat(store.reserve("new", null, 1, 0).allowed()).isTrue();
-        assertThat(store.keyCount()).isBetween(9_900L, 9_999L);
+        assertThat(store.live().keyCount()).isBetween(9_900L, 9_999L);
     }
 
     @Test
@@ -135,8 +136,7 @@ class KeyedRateLimiterTest {
     @Test
     void maxKeysMustBePositiveAndFollowsTheHeap() {
         assertThatIllegalArgumentException().isThrownBy(() -> keyed(perSecond(1), 0));
-        assertThat(RateLimitStore.defaultMaxKeys())
-                .isEqualTo(Runtime.getRuntime().maxMemory() >> 10);
+        assertThat(LiveLimit.defaultMaxKeys()).isEqualTo(Runtime.getRuntime().maxMemory() >> 10);
     }
 
     private KeyedRateLimiter<String> keyed(RateLimit limit, long maxKeys) {

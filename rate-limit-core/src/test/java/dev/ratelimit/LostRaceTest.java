@@ -8,6 +8,7 @@ import static java.time.Duration.ofHours;
 import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.ratelimit.contract.OneLimit;
 import java.time.Duration;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -35,10 +36,10 @@ class LostRaceTest {
     @ParameterizedTest
     @MethodSource("tenAnHour")
     void theShortcutTakesNothing(RateLimit limit) {
-        var store = RateLimitStore.inMemory(limit, 1, time);
+        var store = OneLimit.inMemory(limit, 1, time);
         store.reserve("key", null, 1, 0);
         time.atNextReading = () -> store.reserve("key", null, 9, 0);
-        assertThat(store.tryTake("key", null, 1)).isFalse();
+        assertThat(store.tryTake("key", 1)).isFalse();
     }
 
     @ParameterizedTest
@@ -93,7 +94,7 @@ class LostRaceTest {
 
     @Test
     void aKeyThatItsRivalAddedIsNotOneTooMany() {
-        var store = RateLimitStore.inMemory(perSecond(10), 1, time);
+        var store = OneLimit.inMemory(perSecond(10), 1, time);
         time.atNextReading = () -> store.reserve("key", null, 1, 0);
         assertThat(store.reserve("key", null, 1, 0).remaining()).isEqualTo(8);
     }

@@ -4,8 +4,8 @@ import dev.ratelimit.contract.StoreContract;
 
 class MemoryStoreTest extends StoreContract {
     @Override
-    protected RateLimitStore newStore(RateLimit limit) {
-        return RateLimitStore.inMemory(limit, 100, time);
+    protected RateLimitStore backend() {
+        return RateLimitStore.inMemory();
     }
 
     @Override

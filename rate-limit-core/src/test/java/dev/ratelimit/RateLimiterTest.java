@@ -214,23 +214,33 @@ class RateLimiterTest {
     }
 
     @Test
-    void aCancelledWaitKeepsItsPermitsSpent() {
+    void aCancelledWaitSpendsNothing() {
         var limiter = RateLimiter.create(perSecond(1), time);
         limiter.tryAcquire();
-        assertThat(limiter.tryAcquireAsync(1, FOREVER).cancel(false)).isTrue();
+        var waiter = limiter.acquireAsync();
         assertThat(limiter.peek().retryAfter()).contains(ofSeconds(2));
+        assertThat(waiter.cancel(false)).isTrue();
+        assertThat(limiter.peek().retryAfter()).contains(ofSeconds(1));
     }
 
     @Test
-    void sleepersKeepTheirTimesWhenTheLimitChanges() {
+    void aLimitChangeAppliesToThoseWhoWait() {
         var limiter = RateLimiter.create(perSecond(1), time);
         limiter.tryAcquire();
-        var sleeper = limiter.tryAcquireAsync(1, FOREVER);
-        limiter.setLimit(perSecond(1000));
-        time.advance(ofMillis(999));
-        assertThat(sleeper).isNotDone();
+        var waiter = limiter.acquireAsync();
+        limiter.setLimit(perSecond(10).withBurst(1));
+        time.advance(ofMillis(99));
+        assertThat(waiter).isNotDone();
         time.advance(ofMillis(1));
-        assertThat(sleeper).isCompleted();
+        assertThat(waiter).isCompletedWithValue(ofMillis(100));
+    }
+
+    @Test
+    void acquireAsyncFailsWhereAcquireThrows() {
+        assertThat(RateLimiter.create(perSecond(3), time).acquireAsync(4))
+                .failsWithin(Duration.ZERO)
+                .withThrowableThat()
+                .withCauseExactlyInstanceOf(IllegalArgumentException.class);
     }
 
     @Test

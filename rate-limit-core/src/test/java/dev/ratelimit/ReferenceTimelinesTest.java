@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
 import com.google.common.util.concurrent.ManualGuava;
+import dev.ratelimit.contract.OneLimit;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -51,19 +52,18 @@ class ReferenceTimelinesTest {
             DoubleFunction<com.google.common.util.concurrent.RateLimiter> guavaAt) {
         Random random = new Random(seed);
         double rate = RATES[seed % RATES.length];
-        var store = RateLimitStore.inMemory(limitAt.apply(rate), 1, time);
+        var store = OneLimit.inMemory(limitAt.apply(rate), 1, time);
         var guava = guavaAt.apply(rate);
         for (int step = 0; step < 200; step++) {
             time.advance(ofNanos(1000 * random.nextLong((long) (random.nextInt(15) == 0 ? 2e7 : 5e6 / rate))));
             // Only out of debt, since Guava keeps old debt at the old rate.
-            if (random.nextInt(10) == 0
-                    && store.peek(RateLimitStore.NO_KEY, null, 1).allowed()) {
+            if (random.nextInt(10) == 0 && store.peek(LiveLimit.NO_KEY, null, 1).allowed()) {
                 rate = RATES[random.nextInt(RATES.length)];
-                store.setLimit(limitAt.apply(rate));
+                store.live().setLimit(limitAt.apply(rate));
                 guava.setRate(rate);
             }
             int permits = 1 + random.nextInt(4);
-            Duration wait = store.reserve(RateLimitStore.NO_KEY, null, permits, Long.MAX_VALUE)
+            Duration wait = store.reserve(LiveLimit.NO_KEY, null, permits, Long.MAX_VALUE)
                     .waited();
             // Guava drops up to a microsecond a call, and a warm-up's slope can triple that.
             assertThat((double) wait.toNanos() / 1e9).isCloseTo(guava.acquire(permits), within(3e-6 * (step + 1)));
@@ -76,7 +76,7 @@ class ReferenceTimelinesTest {
         Random random = new Random(seed);
         int permits = 1 + random.nextInt(seed % 2 == 0 ? 6 : 300);
         long windowNanos = 1000;
-        var store = RateLimitStore.inMemory(slidingWindow(permits, ofNanos(windowNanos)), 1, time);
+        var store = OneLimit.inMemory(slidingWindow(permits, ofNanos(windowNanos)), 1, time);
         List<Long> starts = new ArrayList<>();
         for (int step = 0; step < 1500; step++) {
             time.advance(ofNanos(random.nextInt(random.nextInt(200) == 0 ? 2000 : 4000 / permits)));

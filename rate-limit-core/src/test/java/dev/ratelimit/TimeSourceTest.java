@@ -23,14 +23,14 @@ import org.junit.jupiter.params.provider.ValueSource;
 @Timeout(30)
 class TimeSourceTest {
     @Test
-    void anInterruptEndsAWaitAtOnceAndThePermitStaysSpent() throws InterruptedException {
+    void anInterruptEndsAWaitAtOnceAndSpendsNothing() throws InterruptedException {
         for (TimeSource time : List.of(TimeSource.system(), new ManualTimeSource())) {
             var limiter = RateLimiter.create(tokenBucket(1, ofHours(1)), time);
             limiter.acquire();
             Thread.currentThread().interrupt();
             assertThatExceptionOfType(InterruptedException.class).isThrownBy(limiter::acquire);
             assertThat(Thread.interrupted()).isFalse();
-            assertThat(limiter.peek().retryAfter().orElseThrow()).isGreaterThan(ofMinutes(119));
+            assertThat(limiter.peek().retryAfter().orElseThrow()).isBetween(ofMinutes(59), ofMinutes(60));
         }
     }
 

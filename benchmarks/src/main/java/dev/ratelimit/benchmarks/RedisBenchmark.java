@@ -4,10 +4,11 @@ import static java.time.Duration.ofDays;
 import static java.time.Duration.ofSeconds;
 
 import dev.ratelimit.RateLimiter;
+import dev.ratelimit.spring.RateLimited;
 import dev.ratelimit.spring.RateLimiterRegistry;
-import dev.ratelimit.spring.rule.Counts;
-import dev.ratelimit.spring.rule.Limits;
-import dev.ratelimit.spring.rule.NamedLimit;
+import dev.ratelimit.spring.limit.Counts;
+import dev.ratelimit.spring.limit.Limits;
+import dev.ratelimit.spring.limit.NamedLimit;
 import io.github.bucket4j.Bucket;
 import io.github.bucket4j.BucketConfiguration;
 import io.github.bucket4j.distributed.ExpirationAfterWriteStrategy;
@@ -36,21 +37,43 @@ import org.redisson.api.RateType;
 import org.redisson.config.Config;
 import org.springframework.util.Assert;
 
-/** Blocking calls against a Redis on loopback. Each side keeps one handle for each key, as batching needs. */
+/** Blocking calls against a Redis on loopback, or behind a {@link Relay}. Ours go through the annotation. Each peer keeps
+ * one handle for each key, as batching needs. */
 @State(Scope.Benchmark)
 public class RedisBenchmark {
-    @Param({"oneKey", "10000keys", "exhaustedKey"})
+    private static final long HOURLY_PERMITS = 1_000_003;
+
+    @Param({"oneKey", "10000keys", "exhaustedKey", "10000keysStacked"})
     public String load;
 
+    /** How long each reply is held back. */
+    @Param("0")
+    public int delayMicros;
+
     private Process redis;
+    private Relay relay;
     private AutoCloseable client;
     private BooleanSupplier[] handles;
+
+    public static class Api {
+        @RateLimited(name = "api", key = "#key")
+        public boolean call(String key) {
+            return true;
+        }
+
+        @RateLimited(name = "api", key = "#key")
+        @RateLimited(name = "hourly", key = "#key")
+        public boolean stacked(String key) {
+            return true;
+        }
+    }
 
     @Setup
     public void setUp(BenchmarkParams run) throws Exception {
         int port = Programs.freePort();
         redis = Programs.redis(port);
-        String url = "redis://127.0.0.1:" + port;
+        relay = delayMicros == 0 ? null : new Relay(port, Duration.ofNanos(1000L * delayMicros));
+        String url = "redis://127.0.0.1:" + (relay == null ? port : relay.port());
         boolean admit = !load.equals("exhaustedKey");
         long permits = admit ? 7_000_001 : 1;
         Duration period = admit ? ofSeconds(1) : ofDays(1);
@@ -64,7 +87,7 @@ public class RedisBenchmark {
             case "oursWarmingUp" -> ourHandles(url, permits, period, "algorithm=smooth-warming-up", "warmup=1ms");
             default -> ourHandles(url, permits, period, "algorithm=sliding-window");
         };
-        handles = IntStream.range(0, load.equals("10000keys") ? 10_000 : 1)
+        handles = IntStream.range(0, load.startsWith("10000keys") ? 10_000 : 1)
                 .mapToObj(key -> handle.apply("customer-" + key))
                 .toArray(BooleanSupplier[]::new);
         if (subject.equals("pingAlone")) {
@@ -83,16 +106,23 @@ public class RedisBenchmark {
         // Refusing when Redis fails, so that no local answer can be counted as a shared one.
         Stream.concat(Stream.of(settings), Stream.of("permits=" + permits, "per=" + period, "on-store-failure=reject"))
                 .forEach(setting -> properties.add("rate-limit.limits.api." + setting));
-        var context = Applications.start(properties);
+        Stream.of("permits=" + HOURLY_PERMITS, "per=1h", "algorithm=token-bucket", "on-store-failure=reject")
+                .forEach(setting -> properties.add("rate-limit.limits.hourly." + setting));
+        var context = Applications.start(properties, Api.class);
         NamedLimit limit = context.getBean(Limits.class).find("api");
         client = () -> {
             Assert.state(limit.counts().calls(Counts.Outcome.STORE_UNAVAILABLE) == 0, "Redis failed during the run");
             context.close();
         };
-        return key -> {
-            RateLimiter limiter = context.getBean(RateLimiterRegistry.class).limiter("api", key);
-            return () -> limiter.tryAcquire().allowed();
-        };
+        if (load.equals("exhaustedKey")) {
+            // In code, so that it times the store and not the throwing of a refusal.
+            return key -> {
+                RateLimiter limiter = context.getBean(RateLimiterRegistry.class).limiter("api", key);
+                return () -> limiter.tryAcquire().allowed();
+            };
+        }
+        Api api = context.getBean(Api.class);
+        return key -> isStacked() ? () -> api.stacked(key) : () -> api.call(key);
     }
 
     private Function<String, BooleanSupplier> pingHandles(String url) {
@@ -121,9 +151,12 @@ public class RedisBenchmark {
         var buckets = Bucket4jLettuce.casBasedBuilder(lettuce)
                 .expirationAfterWrite(ExpirationAfterWriteStrategy.basedOnTimeForRefillingBucketUpToMax(ofSeconds(10)))
                 .build();
-        var configuration = BucketConfiguration.builder()
-                .addLimit(limit -> limit.capacity(permits).refillGreedy(permits, period))
-                .build();
+        var limits = BucketConfiguration.builder()
+                .addLimit(limit -> limit.capacity(permits).refillGreedy(permits, period));
+        if (isStacked()) {
+            limits.addLimit(limit -> limit.capacity(HOURLY_PERMITS).refillGreedy(HOURLY_PERMITS, Duration.ofHours(1)));
+        }
+        var configuration = limits.build();
         return key -> {
             var builder = batching ? buckets.builder().withOptimization(Optimizations.batching()) : buckets.builder();
             Bucket bucket = builder.build(key.getBytes(StandardCharsets.UTF_8), () -> configuration);
@@ -137,6 +170,9 @@ public class RedisBenchmark {
             client.close();
         } finally {
             redis.destroy();
+            if (relay != null) {
+                relay.close();
+            }
         }
     }
 
@@ -179,6 +215,10 @@ public class RedisBenchmark {
     @Benchmark
     public boolean bucket4jBatching() {
         return call();
+    }
+
+    private boolean isStacked() {
+        return load.endsWith("Stacked");
     }
 
     private boolean call() {

@@ -32,7 +32,16 @@ public final class Suites {
                 () -> Comparison.run(
                         RedisBenchmark.class,
                         "-f 1 -wi 6 -i 3 -p load=oneKey",
-                        "-f 1 -wi 12 -i 3 -t 32 -e pingAlone|oursSmooth|oursWarming"));
+                        "-f 1 -wi 12 -i 3 -t 32 -p load=oneKey,10000keys,exhaustedKey -e pingAlone|oursSmooth|oursWarming"));
+        String far = "-f 1 -wi 12 -i 4 -p delayMicros=1000 -e pingAlone|oursSmooth|oursWarming";
+        suites.put(
+                "redis-far",
+                () -> Comparison.run(
+                        RedisBenchmark.class,
+                        far + " -p load=10000keys -t 8",
+                        far + " -p load=10000keys -t 32",
+                        far + " -p load=10000keys -t 200",
+                        far + "|redisson -p load=10000keysStacked -t 32"));
         suites.put("http", HttpThroughput::run);
         suites.put("start-up", StartUp::run);
         suites.put("lateness", Lateness::run);

@@ -15,11 +15,15 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
 import dev.ratelimit.Algorithm;
+import dev.ratelimit.Claim;
 import dev.ratelimit.Decision;
 import dev.ratelimit.Decision.Reason;
+import dev.ratelimit.Line;
+import dev.ratelimit.LiveLimit;
 import dev.ratelimit.ManualTimeSource;
 import dev.ratelimit.RateLimit;
 import dev.ratelimit.RateLimitStore;
+import dev.ratelimit.TimeSource;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -27,6 +31,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.UUID;
 import java.util.function.LongFunction;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -44,10 +49,29 @@ public abstract class StoreContract {
     // Wraps two seconds into each test.
     protected final ManualTimeSource time = new ManualTimeSource(Long.MAX_VALUE - 2_000_000_000L);
     private final long startNanos = time.nanoTime();
-    private RateLimitStore store;
+    private OneLimit store;
+    private RateLimitStore backend;
+    private Line line;
 
-    /** An empty store on {@link #time}. */
-    protected abstract RateLimitStore newStore(RateLimit limit);
+    /** A store on {@link #time}. */
+    protected abstract RateLimitStore backend();
+
+    /** The clock that limits read. */
+    protected TimeSource clock() {
+        return time;
+    }
+
+    /** A limit with no usage. All of one test share a store and a line. */
+    protected OneLimit newStore(RateLimit limit) {
+        if (line == null) {
+            line = new Line(clock());
+            backend = backend();
+        }
+        OneLimit one = OneLimit.in(backend, UUID.randomUUID().toString(), limit, line);
+        // So that no stand-in can pass a test for a store that has failed.
+        one.live().setOnStoreFailure(RateLimitStore.OnFailure.REJECT);
+        return one;
+    }
 
     /** The smallest step of the store's clock. */
     protected abstract long resolutionNanos();
@@ -91,7 +115,12 @@ public abstract class StoreContract {
         }
         grants.removeIf(grant -> grant.permits() == 0);
 
-        assertThat(grants).hasSizeGreaterThan(50).isSortedAccordingTo(Comparator.comparingLong(Grant::startNanos));
+        assertThat(grants).hasSizeGreaterThan(50);
+        if (limit.algorithm() == Algorithm.SLIDING_WINDOW) {
+            // After a refund, a window lets a call that fits go before one that is booked.
+            grants.sort(Comparator.comparingLong(Grant::startNanos));
+        }
+        assertThat(grants).isSortedAccordingTo(Comparator.comparingLong(Grant::startNanos));
         for (int first = 0; first < grants.size(); first++) {
             long permits = 0;
             for (Grant last : grants.subList(first, grants.size())) {
@@ -184,8 +213,8 @@ public abstract class StoreContract {
     void aPauseGrantsNothingAndKeepsUsage(RateLimit limit) {
         use(limit);
         long rested = store.peek(KEY, null, 1).remaining();
-        store.pause(KEY, null, ofSeconds(30));
-        store.pause(KEY, null, ofSeconds(1));
+        store.pause(KEY, ofSeconds(30));
+        store.pause(KEY, ofSeconds(1));
 
         Decision paused = take(1);
         assertThat(paused.retryAfter()).contains(ofSeconds(30));
@@ -202,12 +231,11 @@ public abstract class StoreContract {
     void pauseAllReachesUnseenKeysUntilResetAll(RateLimit limit) {
         use(limit);
         drain(1);
-        store.pauseAll(ofSeconds(30));
+        store.live().pauseAll(ofSeconds(30));
         assertThat(store.reserve("unseen", null, 1, 0).retryAfter()).contains(ofSeconds(30));
-        assertThat(store.reserve(RateLimitStore.NO_KEY, null, 1, 0).retryAfter())
-                .contains(ofSeconds(30));
+        assertThat(store.reserve(LiveLimit.NO_KEY, null, 1, 0).retryAfter()).contains(ofSeconds(30));
 
-        store.resetAll();
+        store.live().resetAll();
         assertThat(take(1).allowed()).isTrue();
     }
 
@@ -217,8 +245,8 @@ public abstract class StoreContract {
         use(limit);
         long rested = store.peek(KEY, null, 1).remaining();
         Decision old = take(1);
-        store.pause(KEY, null, ofDays(1));
-        store.reset(KEY, null);
+        store.pause(KEY, ofDays(1));
+        store.reset(KEY);
 
         assertThat(passing(100)).isEqualTo(rested);
         settle(old, 0);
@@ -378,7 +406,7 @@ public abstract class StoreContract {
         use(perSecond(Double.POSITIVE_INFINITY));
         assertThat(take(Long.MAX_VALUE).remaining()).isEqualTo(Long.MAX_VALUE);
         assertThat(passing(10)).isEqualTo(10);
-        store.pause(KEY, null, ofSeconds(1));
+        store.pause(KEY, ofSeconds(1));
         assertThat(take(1).retryAfter()).contains(ofSeconds(1));
     }
 
@@ -387,7 +415,7 @@ public abstract class StoreContract {
         use(slidingWindow(5, ofMinutes(1)));
         long passed = 0;
         for (int i = 0; i < 6; i++) {
-            store.setLimit(slidingWindow(5, ofSeconds(60)));
+            store.live().setLimit(slidingWindow(5, ofSeconds(60)));
             passed += passing(1);
         }
         assertThat(passed).isEqualTo(5);
@@ -399,7 +427,7 @@ public abstract class StoreContract {
                 permits -> slidingWindow(permits, ofMinutes(1)), permits -> tokenBucket(permits, ofMinutes(1)))) {
             use(perMinute.apply(5));
             drain(1);
-            store.setLimit(perMinute.apply(8));
+            store.live().setLimit(perMinute.apply(8));
             assertThat(passing(10)).isEqualTo(3);
         }
     }
@@ -408,7 +436,7 @@ public abstract class StoreContract {
     void usedPermitsAreCutToALowerBurst() {
         use(perSecond(1000));
         take(1000);
-        store.setLimit(tokenBucket(10, ofMinutes(1)));
+        store.live().setLimit(tokenBucket(10, ofMinutes(1)));
         assertThat(take(1).retryAfter()).contains(ofSeconds(6));
         time.advance(ofSeconds(6));
         assertThat(passing(5)).isEqualTo(1);
@@ -418,7 +446,7 @@ public abstract class StoreContract {
     void debtIsRepaidAtTheNewRate() {
         use(smoothBursty(0.001));
         take(1);
-        store.setLimit(smoothBursty(100));
+        store.live().setLimit(smoothBursty(100));
         assertThat(book(1)).isEqualTo(ofMillis(10).minusNanos(10_000));
     }
 
@@ -426,7 +454,7 @@ public abstract class StoreContract {
     void anIdleKeyRefillsAtTheNewRateFromTheChangeOn() {
         use(tokenBucket(10, ofHours(1)));
         drain(1);
-        store.setLimit(perSecond(10));
+        store.live().setLimit(perSecond(10));
         time.advance(ofMinutes(1));
         assertThat(passing(20)).isEqualTo(10);
     }
@@ -448,7 +476,7 @@ public abstract class StoreContract {
         time.advance(ofMillis(600));
         take(1);
         time.advance(ofMillis(600));
-        store.setLimit(slidingWindow(2, ofMinutes(1)));
+        store.live().setLimit(slidingWindow(2, ofMinutes(1)));
         assertThat(passing(5)).isEqualTo(1);
     }
 
@@ -456,16 +484,16 @@ public abstract class StoreContract {
     void aNewAlgorithmStartsRested() {
         use(perSecond(2));
         drain(1);
-        store.setLimit(slidingWindow(4, ofSeconds(1)));
+        store.live().setLimit(slidingWindow(4, ofSeconds(1)));
         assertThat(passing(9)).isEqualTo(4);
     }
 
     @Test
     void aPauseOutlivesALimitChangeAndIsNotRescaled() {
         use(perSecond(100).withBurst(1));
-        store.pause(KEY, null, ofSeconds(30));
+        store.pause(KEY, ofSeconds(30));
         book(1);
-        store.setLimit(perSecond(1));
+        store.live().setLimit(perSecond(1));
         assertThat(book(1)).isEqualTo(ofSeconds(31));
     }
 
@@ -473,8 +501,8 @@ public abstract class StoreContract {
     void aLimitLoweredDuringAPauseRefillsAtTheNewRate() {
         use(tokenBucket(1000, ofMinutes(1)));
         take(1000);
-        store.pause(KEY, null, ofSeconds(30));
-        store.setLimit(tokenBucket(1000, ofHours(1)));
+        store.pause(KEY, ofSeconds(30));
+        store.live().setLimit(tokenBucket(1000, ofHours(1)));
         time.advance(ofSeconds(30));
         assertThat(passing(20)).isEqualTo(8);
     }
@@ -523,10 +551,132 @@ public abstract class StoreContract {
         Decision second = take(20);
         settle(first, 950);
         assertThat(take(100).retryAfter()).contains(ofSeconds(50));
-        store.setLimit(slidingWindow(1001, ofMinutes(1)));
+        store.live().setLimit(slidingWindow(1001, ofMinutes(1)));
         settle(second, 5);
         time.advance(ofSeconds(50));
         assertThat(store.peek(KEY, null, 1).remaining()).isEqualTo(996);
+    }
+
+    @Test
+    void flippingBetweenTwoLimitsHandsOutNoFreshAllowance() {
+        for (List<RateLimit> limits : List.of(
+                List.of(tokenBucket(100, ofHours(1)), tokenBucket(10, ofHours(1))),
+                List.of(slidingWindow(100, ofHours(1)), slidingWindow(10, ofHours(1))),
+                List.of(slidingWindow(100, ofHours(1)), slidingWindow(1, ofMinutes(6))))) {
+            for (boolean isKeysOwn : List.of(true, false)) {
+                use(limits.get(0));
+                long passed = 0;
+                for (int flip = 0; flip <= 10; flip++) {
+                    RateLimit limit = limits.get(flip % 2);
+                    store.live().setLimit(isKeysOwn ? limits.get(0) : limit);
+                    for (int i = 0; i < 110; i++) {
+                        passed += store.reserve(KEY, isKeysOwn ? limit : null, 1, 0)
+                                        .allowed()
+                                ? 1
+                                : 0;
+                    }
+                }
+                assertThat(passed).as("%s", limits).isEqualTo(100);
+            }
+        }
+    }
+
+    @Test
+    void aShorterWindowKeepsTheGrantsOfALongerOneThatComesBack() {
+        use(slidingWindow(100, ofHours(1)));
+        take(100);
+        for (int flip = 0; flip < 10; flip++) {
+            time.advance(ofSeconds(2));
+            assertThat(store.reserve(KEY, slidingWindow(10, ofSeconds(1)), 10, 0)
+                            .allowed())
+                    .isTrue();
+            assertThat(take(1).allowed()).isFalse();
+        }
+    }
+
+    @Test
+    void whatALowerBurstCutOffDrainsAtTheFasterRate() {
+        use(tokenBucket(200, ofHours(1)));
+        RateLimit lower = tokenBucket(100, ofHours(1));
+        take(200);
+        assertThat(store.reserve(KEY, lower, 1, 0).allowed()).isFalse();
+        time.advance(ofMinutes(18));
+        assertThat(store.reserve(KEY, lower, 30, 0).allowed()).isTrue();
+        time.advance(ofMinutes(18));
+        assertThat(store.peek(KEY, null, 1).remaining()).isEqualTo(120 - 30);
+    }
+
+    @ParameterizedTest
+    @MethodSource("limits")
+    void theWaitBehindOthersIsWhatBookingThemFirstGives(RateLimit limit) {
+        Random random = new Random(6);
+        for (int round = 0; round < 10; round++) {
+            use(limit);
+            for (int i = random.nextInt(30); i > 0; i--) {
+                drift(random);
+                take(1);
+            }
+            store.pause(KEY, ofMillis(random.nextBoolean() ? 0 : 700));
+            int ahead = 1 + random.nextInt(90);
+            Decision forecast = backend.peek(List.of(new Claim(store.live().allowance(KEY), 1, 0, ahead)))
+                    .join()
+                    .get(0);
+            IntStream.range(0, ahead).forEach(i -> book(1));
+            assertThat(forecast.retryAfter().orElse(Duration.ZERO)).isCloseTo(book(1), ofNanos(resolutionNanos()));
+        }
+    }
+
+    @ParameterizedTest
+    @MethodSource("limits")
+    void aRefusedStackSpendsNothing(RateLimit limit) {
+        use(limit);
+        OneLimit hourly = newStore(slidingWindow(1, ofHours(1)));
+        hourly.reserve(KEY, null, 1, 0);
+        long rested = store.peek(KEY, null, 1).remaining();
+
+        List<Decision> answers = backend.reserve(List.of(store.claim(KEY, 1), hourly.claim(KEY, 1)), 0)
+                .join();
+        assertThat(answers).extracting(Decision::reason).containsExactly(Reason.ALLOWED, Reason.EXHAUSTED);
+        assertThat(store.live().keyCount()).isZero();
+        settle(answers.get(0), 500);
+        assertThat(passing(100)).isEqualTo(rested);
+    }
+
+    @ParameterizedTest
+    @MethodSource("limits")
+    void aStackIsBookedForOneStart(RateLimit limit) {
+        use(limit);
+        OneLimit slow = newStore(tokenBucket(1, ofSeconds(10)));
+        slow.reserve(KEY, null, 1, 0);
+        List<Claim> stack = List.of(store.claim(KEY, 2), slow.claim(KEY, 1));
+        assertThat(backend.reserve(stack, 9_999_000_000L).join().get(1).retryAfter())
+                .contains(ofSeconds(10));
+        assertThat(backend.reserve(stack, 10_000_000_000L).join())
+                .extracting(Decision::waited)
+                .containsOnly(ofSeconds(10));
+
+        time.advance(ofSeconds(10));
+        store.reserve("started now", null, 2, 0);
+        assertThat(figures(store.peek(KEY, null, 1))).isEqualTo(figures(store.peek("started now", null, 1)));
+    }
+
+    @Test
+    void aStackThatIsBookedAheadStopsNoCallThatFitsBesideIt() {
+        for (RateLimit limit : List.of(slidingWindow(10, ofSeconds(10)), tokenBucket(10, ofSeconds(10)))) {
+            use(limit);
+            Decision earlier = take(1);
+            OneLimit slow = newStore(tokenBucket(1, ofSeconds(2)));
+            slow.reserve(KEY, null, 1, 0);
+            backend.reserve(List.of(store.claim(KEY, 5), slow.claim(KEY, 1)), FOREVER)
+                    .join();
+            Decision beside = take(1);
+            assertThat(beside.allowed()).isTrue();
+
+            settle(beside, 0);
+            settle(earlier, 0);
+            time.advance(ofSeconds(2));
+            assertThat(passing(10)).isEqualTo(5);
+        }
     }
 
     private void use(RateLimit limit) {
@@ -551,7 +701,7 @@ public abstract class StoreContract {
 
     private long passing(int tries) {
         return IntStream.range(0, tries)
-                .filter(i -> store.tryTake(KEY, null, 1) || take(1).allowed())
+                .filter(i -> store.tryTake(KEY, 1) || take(1).allowed())
                 .count();
     }
 
@@ -564,7 +714,7 @@ public abstract class StoreContract {
     }
 
     private void settle(Decision grant, long actualPermits) {
-        store.settle(KEY, null, grant, actualPermits);
+        store.settle(KEY, grant, actualPermits);
     }
 
     private void drift(Random random) {

@@ -43,6 +43,7 @@ public class RateLimitExceededException extends RuntimeException {
             case TOO_LARGE -> "it costs " + decision.permits() + " permits, more than the limit can ever hold";
             case TOO_MANY_KEYS -> "the limit holds its maximum of keys";
             case STORE_UNAVAILABLE -> "its store cannot be reached";
+            case SHUTTING_DOWN -> "the application is shutting down";
         };
     }
 

@@ -7,6 +7,7 @@ import static com.tngtech.archunit.library.dependencies.SlicesRuleDefinition.sli
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
+import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
@@ -29,22 +30,27 @@ class ArchitectureTest {
                 .definedBy("dev.ratelimit")
                 .layer("root")
                 .definedBy("dev.ratelimit.spring")
-                .layer("rule")
-                .definedBy("..spring.rule")
                 .whereLayer("core")
                 .mayNotAccessAnyLayer()
                 .whereLayer("root")
                 .mayOnlyAccessLayers("core")
-                .whereLayer("rule")
-                .mayOnlyAccessLayers("root", "core")
                 .layer("autoconfigure")
                 .definedBy("..spring.autoconfigure");
-        for (String part : List.of("aop", "web", "redis", "actuate")) {
+        List<String> below = new ArrayList<>(List.of("core", "root"));
+        for (String inner : List.of("config", "limit", "expression", "call")) {
+            architecture = architecture
+                    .layer(inner)
+                    .definedBy("..spring." + inner)
+                    .whereLayer(inner)
+                    .mayOnlyAccessLayers(below.toArray(String[]::new));
+            below.add(inner);
+        }
+        for (String part : List.of("aop", "web..", "redis", "actuate")) {
             architecture = architecture
                     .layer(part)
                     .definedBy("..spring." + part)
                     .whereLayer(part)
-                    .mayOnlyAccessLayers("rule", "root", "core");
+                    .mayOnlyAccessLayers(below.toArray(String[]::new));
         }
         architecture.check(PRODUCT);
     }

@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import dev.ratelimit.ManualTimeSource;
 import dev.ratelimit.TimeSource;
 import dev.ratelimit.spring.autoconfigure.RateLimitAutoConfiguration;
-import dev.ratelimit.spring.rule.InvalidRateLimitException;
+import dev.ratelimit.spring.config.InvalidRateLimitException;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;

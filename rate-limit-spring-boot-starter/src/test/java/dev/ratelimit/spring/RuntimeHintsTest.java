@@ -7,8 +7,8 @@ import static org.springframework.aot.hint.predicate.RuntimeHintsPredicates.refl
 import static org.springframework.aot.hint.predicate.RuntimeHintsPredicates.resource;
 
 import dev.ratelimit.Decision;
-import dev.ratelimit.spring.rule.Caller;
-import dev.ratelimit.spring.rule.RateLimitProperties;
+import dev.ratelimit.spring.config.RateLimitProperties;
+import dev.ratelimit.spring.expression.Caller;
 import java.time.DayOfWeek;
 import java.util.List;
 import java.util.UUID;

@@ -1,9 +1,9 @@
 package dev.ratelimit.spring.actuate;
 
-import dev.ratelimit.spring.rule.Counts;
-import dev.ratelimit.spring.rule.Limits;
-import dev.ratelimit.spring.rule.NamedLimit;
-import dev.ratelimit.spring.rule.RateLimitProperties;
+import dev.ratelimit.spring.config.RateLimitProperties;
+import dev.ratelimit.spring.limit.Counts;
+import dev.ratelimit.spring.limit.Limits;
+import dev.ratelimit.spring.limit.NamedLimit;
 import io.micrometer.core.instrument.FunctionCounter;
 import io.micrometer.core.instrument.FunctionTimer;
 import io.micrometer.core.instrument.Gauge;
@@ -12,11 +12,11 @@ import io.micrometer.core.instrument.Tags;
 import java.util.concurrent.TimeUnit;
 
 /** Shows the counts that limits keep anyway, so metrics add nothing to a call. Tags hold limits, never keys. */
-public final class LimitMetrics {
+final class LimitMetrics {
     private LimitMetrics() {}
 
     /** Registers the meters of each limit, now and as more are made. */
-    public static void bind(Limits limits, MeterRegistry registry) {
+    static void bind(Limits limits, MeterRegistry registry) {
         limits.observe(limit -> bind(limit, registry));
     }
 
@@ -33,7 +33,7 @@ public final class LimitMetrics {
                 .description("Calls that waited for their permits")
                 .tags(tags)
                 .register(registry);
-        Gauge.builder("ratelimit.keys", limit.store(), store -> (double) store.keyCount())
+        Gauge.builder("ratelimit.keys", limit.live(), live -> (double) live.keyCount())
                 .description("Keys held in this instance's memory")
                 .tags(tags)
                 .register(registry);

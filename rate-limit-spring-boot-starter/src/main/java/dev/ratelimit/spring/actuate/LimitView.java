@@ -2,11 +2,10 @@ package dev.ratelimit.spring.actuate;
 
 import dev.ratelimit.Decision;
 import dev.ratelimit.RateLimit;
-import dev.ratelimit.spring.rule.Counts;
-import dev.ratelimit.spring.rule.NamedLimit;
-import dev.ratelimit.spring.rule.Policy;
+import dev.ratelimit.spring.config.Policy;
+import dev.ratelimit.spring.limit.Counts;
+import dev.ratelimit.spring.limit.NamedLimit;
 import java.time.Duration;
-import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -42,7 +41,7 @@ record LimitView(
         }
     }
 
-    static LimitView of(NamedLimit limit, @Nullable String key, List<String> methods, List<String> routes) {
+    static LimitView of(NamedLimit limit, @Nullable String key) {
         Map<String, Long> calls = new LinkedHashMap<>();
         for (Counts.Outcome outcome : Counts.Outcome.values()) {
             calls.put(outcome.label(), limit.counts().calls(outcome));
@@ -54,20 +53,20 @@ record LimitView(
                 .toList();
         return new LimitView(
                 limit.name(),
-                limit.store().limit().toString(),
+                limit.live().limit().toString(),
                 settingsOf(limit),
                 overrides,
-                methods,
-                routes,
+                limit.policy().methods(),
+                limit.policy().routes(),
                 calls,
                 limit.counts().waitedNanos() / 1e9,
-                limit.store().keyCount(),
+                limit.live().keyCount(),
                 limit.isStoreUp(),
-                State.of(limit.peek(key)));
+                State.of(limit.allowance(key).peek()));
     }
 
     private static Map<String, Object> settingsOf(NamedLimit limit) {
-        RateLimit rate = limit.store().limit();
+        RateLimit rate = limit.live().limit();
         Policy policy = limit.policy();
         Map<String, Object> settings = new LinkedHashMap<>();
         settings.put("algorithm", rate.algorithm());
@@ -75,7 +74,7 @@ record LimitView(
         settings.put("per", rate.period().toString());
         settings.put("burst", rate.burst());
         settings.put("warmup", rate.warmup().toString());
-        settings.put("maxWait", Collections.max(policy.maxWaits().values()).toString());
+        settings.put("maxWait", policy.longestMaxWait().toString());
         settings.put("enabled", policy.enabled());
         settings.put("dryRun", policy.dryRun());
         settings.put("maxKeys", policy.maxKeys());

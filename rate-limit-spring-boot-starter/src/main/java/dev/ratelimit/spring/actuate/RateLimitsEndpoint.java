@@ -1,12 +1,11 @@
 package dev.ratelimit.spring.actuate;
 
 import dev.ratelimit.Algorithm;
-import dev.ratelimit.spring.rule.Durations;
-import dev.ratelimit.spring.rule.InvalidRateLimitException;
-import dev.ratelimit.spring.rule.Limits;
-import dev.ratelimit.spring.rule.NamedLimit;
-import dev.ratelimit.spring.rule.RateLimitProperties;
-import dev.ratelimit.spring.rule.RouteListing;
+import dev.ratelimit.spring.config.Durations;
+import dev.ratelimit.spring.config.InvalidRateLimitException;
+import dev.ratelimit.spring.config.RateLimitProperties;
+import dev.ratelimit.spring.limit.Limits;
+import dev.ratelimit.spring.limit.NamedLimit;
 import java.time.Duration;
 import java.util.Map;
 import java.util.Objects;
@@ -24,28 +23,26 @@ import org.springframework.boot.actuate.endpoint.annotation.WriteOperation;
 /** The {@code ratelimits} endpoint. It only reads until {@code management.endpoint.ratelimits.access} is unrestricted. */
 @Endpoint(id = "ratelimits", defaultAccess = Access.READ_ONLY)
 @SuppressWarnings("deprecation") // Boot 3.5 knows an optional parameter only by Spring's own @Nullable.
-public final class RateLimitsEndpoint {
+final class RateLimitsEndpoint {
     private final Limits limits;
-    private final RouteListing routes;
 
-    /** Shows these limits. */
-    public RateLimitsEndpoint(Limits limits, RouteListing routes) {
+    RateLimitsEndpoint(Limits limits) {
         this.limits = limits;
-        this.routes = routes;
     }
 
     /** Every limit. */
     @ReadOperation
     public Map<String, Object> limits() {
         return Map.of(
-                "limits", limits.all().stream().map(limit -> view(limit, null)).toList());
+                "limits",
+                limits.all().stream().map(limit -> LimitView.of(limit, null)).toList());
     }
 
     /** One limit, with the state of a key. Null, which is a 404, if there is none of that name. */
     @ReadOperation
     public @Nullable OperationResponseBody limit(@Selector String name, @org.springframework.lang.Nullable String key) {
         NamedLimit limit = limits.find(name);
-        return limit == null ? null : view(limit, key);
+        return limit == null ? null : LimitView.of(limit, key);
     }
 
     /** Resets a key, or without one the whole limit. */
@@ -53,11 +50,11 @@ public final class RateLimitsEndpoint {
     public OperationResponseBody reset(@Selector String name, @org.springframework.lang.Nullable String key) {
         NamedLimit limit = existing(name);
         if (key == null) {
-            limit.store().resetAll();
+            limit.live().resetAll();
         } else {
-            limit.limiter(key).reset();
+            limit.allowance(key).reset();
         }
-        return view(limit, key);
+        return LimitView.of(limit, key);
     }
 
     /** Pauses a key or the whole limit, or lays rate settings over the configured ones on this instance. */
@@ -89,14 +86,14 @@ public final class RateLimitsEndpoint {
         } catch (InvalidRateLimitException | IllegalArgumentException e) {
             throw invalid(String.valueOf(e.getMessage()));
         }
-        return view(limit, key);
+        return LimitView.of(limit, key);
     }
 
     private static void pause(NamedLimit limit, @Nullable String key, Duration duration) {
         if (key == null) {
-            limit.store().pauseAll(duration);
+            limit.live().pauseAll(duration);
         } else {
-            limit.limiter(key).pause(duration);
+            limit.allowance(key).pause(duration);
         }
     }
 
@@ -104,11 +101,7 @@ public final class RateLimitsEndpoint {
         if (limit.policy().store() != RateLimitProperties.Store.MEMORY) {
             throw invalid("All instances share this limit, so change it in their properties");
         }
-        limit.store().setLimit(limits.adjusted(limit, rate));
-    }
-
-    private LimitView view(NamedLimit limit, @Nullable String key) {
-        return LimitView.of(limit, key, limits.methodsOf(limit), routes.routesOf(limit));
+        limit.live().setLimit(limit.policy().adjusted(rate));
     }
 
     private NamedLimit existing(String name) {

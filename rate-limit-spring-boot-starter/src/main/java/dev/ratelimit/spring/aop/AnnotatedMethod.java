@@ -1,10 +1,12 @@
 package dev.ratelimit.spring.aop;
 
 import dev.ratelimit.spring.RateLimited;
-import dev.ratelimit.spring.rule.InvalidRateLimitException;
+import dev.ratelimit.spring.config.InvalidRateLimitException;
+import dev.ratelimit.spring.config.Policies;
 import java.lang.reflect.AnnotatedElement;
 import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
@@ -56,9 +58,19 @@ record AnnotatedMethod(
         return className() + "." + (ambiguous ? signature(method, Class::getTypeName) : brief);
     }
 
+    List<Policies.Use> uses(boolean applies) {
+        String where = description();
+        boolean isListener = isMessageListener();
+        List<Policies.Use> uses = new ArrayList<>();
+        for (RateLimited annotation : annotations) {
+            uses.add(new Policies.Use(annotation, where, nameIfUnnamed(where, uses.size()), isListener, applies));
+        }
+        return uses;
+    }
+
     /** The name of an unnamed limit. It holds nothing that changes between restarts, since Redis keys are made from it. */
-    String nameIfUnnamed(int annotationIndex) {
-        String name = description();
+    private String nameIfUnnamed(String description, int annotationIndex) {
+        String name = description;
         if (source instanceof Class<?> type) {
             name = type.isInterface() && !type.getName().equals(className())
                     ? className() + "@" + type.getSimpleName()
@@ -89,7 +101,7 @@ record AnnotatedMethod(
         return indexes;
     }
 
-    boolean isMessageListener() {
+    private boolean isMessageListener() {
         return LISTENERS.stream().anyMatch(hierarchyOf(method)::isPresent);
     }
 

@@ -1,6 +1,6 @@
 package dev.ratelimit.spring.aop;
 
-import dev.ratelimit.spring.rule.Admission;
+import dev.ratelimit.spring.call.Admission;
 import org.aopalliance.intercept.MethodInvocation;
 import org.jspecify.annotations.Nullable;
 
@@ -21,10 +21,16 @@ final class BlockingMethod extends LimitedMethod {
             }
             return fallback.answer(invocation, admission.refusal());
         }
-        Object result = invocation.proceed();
-        if (admission.needsSettling()) {
-            admission.settle(result);
+        if (!admission.needsFinishing()) {
+            return invocation.proceed();
         }
-        return result;
+        admission.start();
+        try {
+            Object result = invocation.proceed();
+            admission.settle(result);
+            return result;
+        } finally {
+            admission.finish();
+        }
     }
 }

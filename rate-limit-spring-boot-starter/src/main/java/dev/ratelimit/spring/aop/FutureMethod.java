@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNullElse;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 import static java.util.concurrent.CompletableFuture.failedFuture;
 
-import dev.ratelimit.spring.rule.Admission;
+import dev.ratelimit.spring.call.Admission;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.CompletionStage;
@@ -24,15 +24,19 @@ final class FutureMethod extends LimitedMethod {
     }
 
     @Override
-    @Nullable
-    Object call(MethodInvocation invocation) throws Throwable {
+    Object call(MethodInvocation invocation) {
         CompletableFuture<Admission> decided = guard.admitAsync(invocation.getArguments(), currentRequest());
         boolean isDecided = decided.isDone();
         if (isDecided
                 && !decided.isCompletedExceptionally()
                 && decided.join().isAdmitted()
-                && !decided.join().needsSettling()) {
-            return invocation.proceed();
+                && !decided.join().needsFinishing()) {
+            try {
+                return orCompleted(invocation.proceed());
+            } catch (Throwable failure) {
+                // As for a body that was delayed, whose caller has its future already.
+                return failedFuture(failure);
+            }
         }
         CompletableFuture<@Nullable Object> result = new CompletableFuture<>();
         Runnable start = () -> start(invocation, decided, result);
@@ -61,12 +65,16 @@ final class FutureMethod extends LimitedMethod {
         }
         try {
             Admission admission = decided.join();
-            CompletionStage<?> stage =
-                    requireNonNullElse((CompletionStage<?>) answer(invocation, admission), completedFuture(null));
+            boolean finishes = admission.isAdmitted() && admission.needsFinishing();
+            if (finishes) {
+                admission.start();
+                result.whenComplete((value, failure) -> admission.finish());
+            }
+            CompletionStage<?> stage = (CompletionStage<?>) orCompleted(answer(invocation, admission));
             if (stage instanceof Future<?> running) {
                 cancelWith(result, running);
             }
-            if (admission.isAdmitted() && admission.needsSettling()) {
+            if (finishes) {
                 stage = stage.thenCompose(value -> admission.settleAsync(value).thenApply(settled -> value));
             }
             stage.whenComplete((value, failure) -> {
@@ -87,6 +95,10 @@ final class FutureMethod extends LimitedMethod {
         }
         Fallback fallback = fallbackFor(admission);
         return fallback == null ? failedFuture(admission.refusal()) : fallback.answer(invocation, admission.refusal());
+    }
+
+    private static Object orCompleted(@Nullable Object stage) {
+        return stage != null ? stage : completedFuture(null);
     }
 
     private static void fail(CompletableFuture<?> result, Throwable failure) {

@@ -1,6 +1,6 @@
 package dev.ratelimit.spring.aop;
 
-import dev.ratelimit.spring.rule.RateLimitProperties.Mode;
+import dev.ratelimit.spring.config.RateLimitProperties.Mode;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;

@@ -1,6 +1,7 @@
 package dev.ratelimit.spring.aop;
 
-import dev.ratelimit.spring.rule.RateLimitProperties.Mode;
+import dev.ratelimit.spring.config.RateLimitProperties.Mode;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.commons.logging.Log;
@@ -15,15 +16,14 @@ import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.core.PriorityOrdered;
 
 /** Checks each limited bean as it really turned out, since its definition may have shown only an interface. */
-public final class LimitedBeanChecker implements BeanPostProcessor, PriorityOrdered, SmartInitializingSingleton {
+final class LimitedBeanChecker implements BeanPostProcessor, PriorityOrdered, SmartInitializingSingleton {
     private static final Log log = LogFactory.getLog(LimitedBeanChecker.class);
 
     private final ConfigurableListableBeanFactory beans;
     private final Map<String, Class<?>> madeDuringStartUp = new ConcurrentHashMap<>();
     private volatile @Nullable LimitedMethods methods;
 
-    /** Checks the beans of this factory. */
-    public LimitedBeanChecker(ConfigurableListableBeanFactory beans) {
+    LimitedBeanChecker(ConfigurableListableBeanFactory beans) {
         this.beans = beans;
     }
 
@@ -51,8 +51,7 @@ public final class LimitedBeanChecker implements BeanPostProcessor, PriorityOrde
     @Override
     public void afterSingletonsInstantiated() {
         LimitedMethods started = beans.getBean(LimitedMethods.class);
-        madeDuringStartUp.values().forEach(started::define);
-        madeDuringStartUp.values().forEach(started::methodsOf);
+        started.add(List.of(), madeDuringStartUp.values());
         methods = started;
         if (started.mode() == Mode.PROXY) {
             for (String name : beans.getSingletonNames()) {

@@ -1,9 +1,9 @@
 package dev.ratelimit.spring.aop;
 
-import dev.ratelimit.spring.rule.Admission;
-import dev.ratelimit.spring.rule.Guard;
-import dev.ratelimit.spring.rule.HttpCall;
-import dev.ratelimit.spring.rule.Rule;
+import dev.ratelimit.spring.call.Admission;
+import dev.ratelimit.spring.call.Guard;
+import dev.ratelimit.spring.call.Rule;
+import dev.ratelimit.spring.expression.HttpCall;
 import java.util.Map;
 import org.aopalliance.intercept.MethodInvocation;
 import org.jspecify.annotations.Nullable;

@@ -1,23 +1,26 @@
 package dev.ratelimit.spring.aop;
 
-import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
 
 import dev.ratelimit.spring.RateLimited;
-import dev.ratelimit.spring.rule.Expressions;
-import dev.ratelimit.spring.rule.Guard;
-import dev.ratelimit.spring.rule.HttpCall;
-import dev.ratelimit.spring.rule.Limits;
-import dev.ratelimit.spring.rule.NamedLimit;
-import dev.ratelimit.spring.rule.RateLimitProperties.Mode;
-import dev.ratelimit.spring.rule.Refreshable;
-import dev.ratelimit.spring.rule.RequestUse;
-import dev.ratelimit.spring.rule.Rule;
-import dev.ratelimit.spring.rule.Settings;
+import dev.ratelimit.spring.call.Guard;
+import dev.ratelimit.spring.call.RequestUse;
+import dev.ratelimit.spring.call.Rule;
+import dev.ratelimit.spring.config.Policies;
+import dev.ratelimit.spring.config.RateLimitProperties.Mode;
+import dev.ratelimit.spring.config.Settings;
+import dev.ratelimit.spring.expression.Expressions;
+import dev.ratelimit.spring.expression.HttpCall;
+import dev.ratelimit.spring.limit.Limits;
+import dev.ratelimit.spring.limit.Refreshable;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Proxy;
 import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Collections;
 import java.util.HashMap;
+import java.util.IdentityHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -30,7 +33,7 @@ import org.springframework.core.task.TaskDecorator;
 import org.springframework.util.ClassUtils;
 
 /** Resolves the annotated methods of each class once, and finds them again for each call. */
-public final class LimitedMethods implements RequestUse, Refreshable {
+final class LimitedMethods implements RequestUse, Refreshable {
     private static final boolean HAS_REACTOR =
             ClassUtils.isPresent("reactor.core.publisher.Mono", LimitedMethods.class.getClassLoader());
 
@@ -40,12 +43,13 @@ public final class LimitedMethods implements RequestUse, Refreshable {
     private final TaskDecorator callersContext;
     private final Mode mode;
     private final Map<Class<?>, Map<Method, LimitedMethod>> byClass = new ConcurrentHashMap<>();
+    private final Map<AnnotatedMethod, List<Policies.Use>> usesByMethod =
+            Collections.synchronizedMap(new IdentityHashMap<>());
     private volatile boolean anyNeedsRequest;
     private final Set<String> readOfCaller = ConcurrentHashMap.newKeySet();
-    private final Map<String, String> placeholders = new ConcurrentHashMap<>();
 
     /** Resolves the methods of every bean whose class is known by now, made or not, so that faults stop the start-up. */
-    public LimitedMethods(
+    LimitedMethods(
             Limits limits, Expressions expressions, HttpCall.Source requests, ConfigurableListableBeanFactory beans) {
         this.limits = limits;
         this.expressions = expressions;
@@ -64,12 +68,10 @@ public final class LimitedMethods implements RequestUse, Refreshable {
                 }
             }
         }
-        types.forEach(this::define);
         // The checker resolves the real class of each bean that is made, which leaves out a test's mocks.
-        notYetMade.stream()
-                .filter(type -> !Modifier.isAbstract(type.getModifiers()) && !Proxy.isProxyClass(type))
-                .forEach(this::methodsOf);
-        limits.addConfigured();
+        notYetMade.removeIf(type -> Modifier.isAbstract(type.getModifiers()) || Proxy.isProxyClass(type));
+        types.removeAll(notYetMade);
+        add(types, notYetMade);
     }
 
     @Override
@@ -90,82 +92,91 @@ public final class LimitedMethods implements RequestUse, Refreshable {
     Map<Method, LimitedMethod> methodsOf(Class<?> type) {
         Map<Method, LimitedMethod> methods = byClass.get(type);
         if (methods == null) {
-            // Not in computeIfAbsent: resolving may make beans. Two racing results share their limits.
-            define(type);
-            methods = resolve(type);
-            byClass.put(type, methods);
+            add(List.of(), List.of(type));
+            methods = byClass.computeIfAbsent(type, unlimited -> Map.of());
         }
         return methods;
     }
 
-    void define(Class<?> type) {
-        for (AnnotatedMethod method : AnnotatedMethods.of(type).values()) {
-            method.annotations().forEach(annotation -> limits.define(annotation, method.description()));
+    /**
+     * Takes in classes together, so that a method which only names a limit can come before the one that has its rate.
+     *
+     * @param defining classes whose annotations only define named limits
+     */
+    void add(Collection<Class<?>> defining, Collection<Class<?>> applying) {
+        List<Class<?>> types = applying.stream()
+                .filter(type ->
+                        !byClass.containsKey(type) && !AnnotatedMethods.of(type).isEmpty())
+                .distinct()
+                .toList();
+        List<Policies.Use> uses = new ArrayList<>();
+        defining.forEach(type -> AnnotatedMethods.of(type).values().forEach(method -> uses.addAll(method.uses(false))));
+        for (Class<?> type : types) {
+            for (AnnotatedMethod method : AnnotatedMethods.of(type).values()) {
+                Interception.check(method, mode);
+                uses.addAll(usesOf(method));
+            }
+        }
+        if (!types.isEmpty() || !defining.isEmpty()) {
+            limits.extend(uses, draft -> prepare(draft, types));
         }
     }
 
-    /** A placeholder in an expression or a fallback may have changed, and then the methods are resolved again. */
+    /** Resolves every method again, since a placeholder anywhere in its annotations may have changed. */
     @Override
-    public Runnable prepare(Settings next) {
-        Map<String, String> texts = new HashMap<>();
-        placeholders.keySet().forEach(written -> texts.put(written, next.text(written, "An annotation")));
-        if (texts.equals(placeholders)) {
-            return () -> {};
-        }
+    public Runnable prepare(Limits.Draft draft) {
+        return prepare(draft, byClass.keySet());
+    }
+
+    private Runnable prepare(Limits.Draft draft, Collection<Class<?>> types) {
         Map<Class<?>, Map<Method, LimitedMethod>> resolved = new HashMap<>();
-        byClass.keySet().forEach(type -> resolved.put(type, resolve(type)));
+        List<Rule> rules = new ArrayList<>();
+        for (Class<?> type : types) {
+            Map<Method, LimitedMethod> methods = new ConcurrentHashMap<>();
+            AnnotatedMethods.of(type).forEach((form, method) -> methods.put(form, resolve(method, draft, rules)));
+            resolved.put(type, methods);
+        }
         return () -> {
-            placeholders.putAll(texts);
-            resolved.forEach((type, methods) ->
-                    requireNonNull(byClass.put(type, methods)).values().forEach(LimitedMethod::retire));
+            rules.forEach(rule -> readOfCaller.addAll(rule.readOfCaller()));
+            resolved.forEach((type, methods) -> {
+                if (methods.values().stream().anyMatch(method -> method.guard.needsRequest())) {
+                    anyNeedsRequest = true;
+                }
+                requireNonNullElse(byClass.put(type, methods), Map.<Method, LimitedMethod>of())
+                        .values()
+                        .forEach(LimitedMethod::retire);
+            });
         };
     }
 
-    private Map<Method, LimitedMethod> resolve(Class<?> type) {
-        Map<Method, LimitedMethod> methods = new ConcurrentHashMap<>();
-        AnnotatedMethods.of(type).forEach((form, method) -> methods.put(form, resolve(method)));
-        return methods;
+    private List<Policies.Use> usesOf(AnnotatedMethod method) {
+        return usesByMethod.computeIfAbsent(method, absent -> method.uses(true));
     }
 
-    private String text(String written, String where) {
-        String text = limits.settings().text(written, where);
-        if (written.contains("${")) {
-            placeholders.putIfAbsent(written, text);
-        }
-        return text;
-    }
-
-    private LimitedMethod resolve(AnnotatedMethod method) {
-        Interception.check(method, mode);
-
-        String where = method.description();
+    private LimitedMethod resolve(AnnotatedMethod method, Limits.Draft draft, List<Rule> allRules) {
+        Settings settings = draft.policies().settings();
+        Map<String, Integer> parameters = method.parameters();
         List<Rule> rules = new ArrayList<>();
         Map<Rule, Fallback> fallbacks = new HashMap<>();
-        for (RateLimited annotation : method.annotations()) {
-            String fallback = text(annotation.fallback(), where);
-            NamedLimit limit = limits.limitOf(
-                    annotation,
-                    where,
-                    method.nameIfUnnamed(rules.size()),
-                    fallback.isEmpty() && method.isMessageListener());
+        for (Policies.Use use : usesOf(method)) {
+            RateLimited annotation = use.annotation();
+            String where = use.where();
             Rule.Text text = new Rule.Text(
                     where,
-                    annotation.maxWait(),
-                    text(annotation.key(), where),
-                    text(annotation.cost(), where),
-                    text(annotation.condition(), where),
-                    text(annotation.actualCost(), where));
-            Rule rule = new Rule(limit, text, method.parameters(), expressions);
+                    settings.maxWaitOf(use),
+                    settings.text(annotation.key(), where),
+                    settings.text(annotation.cost(), where),
+                    settings.text(annotation.condition(), where),
+                    settings.text(annotation.actualCost(), where));
+            Rule rule = new Rule(draft, draft.policies().of(use), text, parameters, expressions);
             rules.add(rule);
+            String fallback = settings.text(annotation.fallback(), where);
             if (!fallback.isEmpty()) {
                 fallbacks.put(rule, Fallback.find(fallback, method));
             }
         }
-        Guard guard = new Guard(rules, method.isRequestHandler(), limits);
-        if (guard.needsRequest()) {
-            anyNeedsRequest = true;
-        }
-        rules.forEach(rule -> readOfCaller.addAll(rule.readOfCaller()));
+        allRules.addAll(rules);
+        Guard guard = new Guard(rules, method.isRequestHandler(), limits.line());
         return wayOfCalling(method.method(), new LimitedMethod.Parts(guard, fallbacks, requests));
     }
 

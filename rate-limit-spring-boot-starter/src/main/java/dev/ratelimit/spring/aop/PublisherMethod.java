@@ -1,7 +1,7 @@
 package dev.ratelimit.spring.aop;
 
-import dev.ratelimit.spring.rule.Admission;
-import dev.ratelimit.spring.rule.HttpCall;
+import dev.ratelimit.spring.call.Admission;
+import dev.ratelimit.spring.expression.HttpCall;
 import java.lang.reflect.Method;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicReference;
@@ -63,8 +63,7 @@ final class PublisherMethod extends LimitedMethod {
     private Publisher<Object> answer(MethodInvocation invocation, Admission admission) {
         try {
             if (admission.isAdmitted()) {
-                Publisher<Object> body = adapter.toPublisher(proceedLater(invocation));
-                return admission.needsSettling() ? settling(body, admission) : body;
+                return admission.needsFinishing() ? finishing(invocation, admission) : body(invocation);
             }
             Fallback fallback = fallbackFor(admission);
             return fallback == null
@@ -75,12 +74,22 @@ final class PublisherMethod extends LimitedMethod {
         }
     }
 
+    private Publisher<Object> body(MethodInvocation invocation) {
+        try {
+            return adapter.toPublisher(proceedLater(invocation));
+        } catch (Throwable failure) {
+            return Mono.error(failure);
+        }
+    }
+
     /** The result of a stream is its last element, where streaming APIs report their usage. */
-    private static Flux<Object> settling(Publisher<Object> body, Admission admission) {
+    private Flux<Object> finishing(MethodInvocation invocation, Admission admission) {
         AtomicReference<@Nullable Object> last = new AtomicReference<>();
-        return Flux.from(body)
+        return Flux.defer(() -> body(invocation))
                 .doOnNext(last::set)
-                .concatWith(Mono.fromFuture(() -> admission.settleAsync(last.get()), true));
+                .concatWith(Mono.fromFuture(() -> admission.settleAsync(last.get()), true))
+                .doFinally(signal -> admission.finish())
+                .doFirst(admission::start);
     }
 
     // Not Mono.from, which would cancel at the value and so skip the settling after it.

@@ -2,7 +2,7 @@ package dev.ratelimit.spring.aop;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.ratelimit.spring.rule.RateLimitProperties;
+import dev.ratelimit.spring.config.RateLimitProperties;
 import java.lang.reflect.Method;
 import java.util.Arrays;
 import java.util.Map;
@@ -22,7 +22,7 @@ import org.springframework.core.Ordered;
 import org.springframework.util.function.SingletonSupplier;
 
 /** The entry for calls through a Spring proxy. It is a plain advisor because an {@code @Around} method costs far more. */
-public final class RateLimitAdvisor implements PointcutAdvisor, Ordered {
+final class RateLimitAdvisor implements PointcutAdvisor, Ordered {
     private record Resolved(Class<?> targetClass, LimitedMethod method) {}
 
     // Nearly every method is called on one class only, which this finds in one look-up.
@@ -34,14 +34,14 @@ public final class RateLimitAdvisor implements PointcutAdvisor, Ordered {
     private final boolean active;
 
     /** Advisors are made before other beans, so the methods are fetched at the first call. */
-    public RateLimitAdvisor(Supplier<LimitedMethods> methods, RateLimitProperties properties) {
+    RateLimitAdvisor(Supplier<LimitedMethods> methods, RateLimitProperties properties) {
         this.methods = SingletonSupplier.of(methods);
         this.order = properties.order();
         this.active = properties.mode() == RateLimitProperties.Mode.PROXY;
     }
 
     /** False if the weaver does the intercepting, and this advises nothing. */
-    public boolean isActive() {
+    boolean isActive() {
         return active;
     }
 

@@ -33,7 +33,7 @@ public class RateLimitAspect {
     public RateLimitAspect() {}
 
     /** Has woven calls go through these methods until the result is closed. */
-    public static AutoCloseable connect(Supplier<LimitedMethods> methods) {
+    static AutoCloseable connect(Supplier<LimitedMethods> methods) {
         SingletonSupplier<LimitedMethods> context = SingletonSupplier.of(methods);
         CONTEXTS.push(context);
         return () -> CONTEXTS.remove(context);

@@ -4,8 +4,8 @@ import static org.springframework.aot.hint.MemberCategory.INVOKE_PUBLIC_METHODS;
 
 import dev.ratelimit.Decision;
 import dev.ratelimit.spring.RateLimited;
-import dev.ratelimit.spring.rule.Caller;
-import dev.ratelimit.spring.rule.RateLimitProperties;
+import dev.ratelimit.spring.config.RateLimitProperties;
+import dev.ratelimit.spring.expression.Caller;
 import org.jspecify.annotations.Nullable;
 import org.springframework.aot.hint.BindingReflectionHintsRegistrar;
 import org.springframework.aot.hint.RuntimeHints;

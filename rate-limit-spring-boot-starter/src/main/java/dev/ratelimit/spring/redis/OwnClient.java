@@ -1,11 +1,12 @@
 package dev.ratelimit.spring.redis;
 
-import dev.ratelimit.spring.rule.InvalidRateLimitException;
+import dev.ratelimit.spring.config.InvalidRateLimitException;
 import io.lettuce.core.ClientOptions;
 import io.lettuce.core.ClientOptions.DisconnectedBehavior;
 import io.lettuce.core.TimeoutOptions;
 import io.lettuce.core.metrics.CommandLatencyRecorder;
 import io.lettuce.core.resource.ClientResources;
+import io.lettuce.core.resource.NettyCustomizer;
 import java.time.Duration;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
@@ -21,11 +22,12 @@ import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactor
  * A Lettuce client with the application's connection settings, but for one: it never reconnects. Lettuce would buffer
  * commands while disconnected and then send them again, even those whose reply was lost, and so charge twice.
  */
-record OwnClient(LettuceConnectionFactory factory, ClientResources resources) {
+record OwnClient(LettuceConnectionFactory factory, ClientResources resources, IoThread io) {
     static OwnClient like(LettuceConnectionFactory application, Duration handshakeTimeout) {
         RedisConfiguration servers = serversOf(application);
         LettuceClientConfiguration theirs = application.getClientConfiguration();
-        ClientResources resources = resourcesLike(theirs);
+        IoThread io = new IoThread();
+        ClientResources resources = resourcesLike(theirs, io);
         ClientOptions options = theirs.getClientOptions()
                 .orElseGet(ClientOptions::create)
                 .mutate()
@@ -49,26 +51,30 @@ record OwnClient(LettuceConnectionFactory factory, ClientResources resources) {
         }
         LettuceConnectionFactory factory = new LettuceConnectionFactory(servers, ours.build());
         factory.start();
-        return new OwnClient(factory, resources);
+        return new OwnClient(factory, resources, io);
     }
 
     @SuppressWarnings("FutureReturnValueIgnored")
     void close() {
         factory.destroy();
         resources.shutdown(0, 2, TimeUnit.SECONDS).awaitUninterruptibly();
+        io.close();
     }
 
-    /** The application's threads and name resolution, without its tracing: a batch belongs to no one caller's trace. */
-    private static ClientResources resourcesLike(LettuceClientConfiguration theirs) {
+    /** The application's timer and name resolution, without its tracing: a batch belongs to no one caller's trace. */
+    private static ClientResources resourcesLike(LettuceClientConfiguration theirs, IoThread io) {
         ClientResources.Builder ours =
                 ClientResources.builder().commandLatencyRecorder(CommandLatencyRecorder.disabled());
         theirs.getClientResources()
-                .ifPresent(shared -> ours.eventLoopGroupProvider(shared.eventLoopGroupProvider())
-                        .eventExecutorGroup(shared.eventExecutorGroup())
+                .ifPresent(shared -> ours.eventExecutorGroup(shared.eventExecutorGroup())
                         .timer(shared.timer())
                         .addressResolverGroup(shared.addressResolverGroup())
-                        .socketAddressResolver(shared.socketAddressResolver())
-                        .nettyCustomizer(shared.nettyCustomizer()));
+                        .socketAddressResolver(shared.socketAddressResolver()));
+        io.serve(
+                ours,
+                theirs.getClientResources()
+                        .map(ClientResources::nettyCustomizer)
+                        .orElse(new NettyCustomizer() {}));
         return ours.build();
     }
 

@@ -2,6 +2,7 @@ package dev.ratelimit.spring.redis;
 
 import static java.util.concurrent.CompletableFuture.failedFuture;
 
+import dev.ratelimit.Algorithm;
 import io.lettuce.core.RedisNoScriptException;
 import io.lettuce.core.ScriptOutputType;
 import io.lettuce.core.api.async.RedisScriptingAsyncCommands;
@@ -13,28 +14,18 @@ import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.LinkedHashMap;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ThreadLocalRandom;
-import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.springframework.core.NestedExceptionUtils;
 import org.springframework.core.io.ClassPathResource;
 
-/** A Lua script, and how a batch of steps is put to it. */
+/** The Lua script, and how a batch of steps is put to it. */
 final class Script {
-    /** There are two, since a script pays on each call for every function that it defines. */
-    record Pair(Script smooth, Script window) {
-        static Pair load(UnaryOperator<String> edit) {
-            return new Pair(
-                    new Script(edit.apply(sourceAround("smooth.lua"))),
-                    new Script(edit.apply(sourceAround("window.lua"))));
-        }
-    }
-
     private final byte[] source;
     private final String sha1;
 
@@ -43,8 +34,10 @@ final class Script {
         this.sha1 = Base16.digest(this.source);
     }
 
-    private static String sourceAround(String algorithms) {
-        return Stream.of("start.lua", algorithms, "steps.lua").map(Script::file).collect(Collectors.joining("\n"));
+    static String source() {
+        return Stream.of("start.lua", "smooth.lua", "window.lua", "steps.lua")
+                .map(Script::file)
+                .collect(Collectors.joining("\n"));
     }
 
     private static String file(String name) {
@@ -60,17 +53,30 @@ final class Script {
      * unless that time was past the deadline.
      */
     CompletableFuture<Long> run(
-            RedisScriptingAsyncCommands<byte[], byte[]> redis, List<Step> unsorted, double deadlineMicros) {
-        List<Step> steps = byKey(unsorted);
-        ByteBuffer request = ByteBuffer.allocate(2 * Double.BYTES + steps.size() * Step.MAX_BYTES)
+            RedisScriptingAsyncCommands<byte[], byte[]> redis, List<Step> steps, double deadlineMicros) {
+        // The script reads the short values with one command, so their keys come first.
+        Map<String, Integer> indexes = new HashMap<>();
+        List<String> windows = new ArrayList<>();
+        int lineCount = 0;
+        for (Step step : steps) {
+            for (Step.Line line : step.lines) {
+                lineCount++;
+                indexes.putIfAbsent(line.address().pause(), indexes.size() + 1);
+                if (line.limit().algorithm() == Algorithm.SLIDING_WINDOW) {
+                    windows.add(line.address().state());
+                } else {
+                    indexes.putIfAbsent(line.address().state(), indexes.size() + 1);
+                }
+            }
+        }
+        ByteBuffer request = ByteBuffer.allocate(2 * Double.BYTES + Short.BYTES + lineCount * Step.MAX_LINE_BYTES)
                 .order(ByteOrder.LITTLE_ENDIAN);
         // New state takes its id from here, so that a grant from before a reset is not taken for one of its own.
         request.putDouble(deadlineMicros)
-                .putDouble((double) ThreadLocalRandom.current().nextLong(1L << 52));
-        Map<String, Integer> indexes = new LinkedHashMap<>();
-        for (Step step : steps) {
-            step.write(request, indexOf(step.address.state(), indexes), indexOf(step.address.pause(), indexes));
-        }
+                .putDouble((double) ThreadLocalRandom.current().nextLong(1L << 52))
+                .putShort((short) indexes.size());
+        windows.forEach(key -> indexes.putIfAbsent(key, indexes.size() + 1));
+        steps.forEach(step -> step.write(request, indexes));
         byte[][] keys = new byte[indexes.size()][];
         indexes.forEach((key, index) -> keys[index - 1] = key.getBytes(StandardCharsets.UTF_8));
         byte[] argument = Arrays.copyOf(request.array(), request.position());
@@ -81,31 +87,14 @@ final class Script {
                         failure -> NestedExceptionUtils.getMostSpecificCause(failure) instanceof RedisNoScriptException
                                 ? redis.<byte[]>eval(source, ScriptOutputType.VALUE, keys, argument)
                                 : failedFuture(failure))
-                .thenApply(reply -> read(ByteBuffer.wrap(reply).order(ByteOrder.LITTLE_ENDIAN), steps));
+                .thenApply(reply -> read(ByteBuffer.wrap(reply).order(ByteOrder.LITTLE_ENDIAN), steps, deadlineMicros));
     }
 
-    /** Brings the steps of each key together, in their order. */
-    private static List<Step> byKey(List<Step> steps) {
-        if (steps.size() == 1) {
-            return steps;
+    private static long read(ByteBuffer reply, List<Step> steps, double deadlineMicros) {
+        double serverMicros = reply.getDouble();
+        if (serverMicros <= deadlineMicros) {
+            steps.forEach(step -> step.readAnswers(reply));
         }
-        Map<String, List<Step>> groups = new LinkedHashMap<>();
-        steps.forEach(step -> groups.computeIfAbsent(step.address.state(), key -> new ArrayList<>(1))
-                .add(step));
-        List<Step> grouped = new ArrayList<>(steps.size());
-        groups.values().forEach(grouped::addAll);
-        return grouped;
-    }
-
-    private static int indexOf(String key, Map<String, Integer> indexes) {
-        return indexes.computeIfAbsent(key, absent -> indexes.size() + 1);
-    }
-
-    private static long read(ByteBuffer reply, List<Step> steps) {
-        long serverMicros = (long) reply.getDouble();
-        for (int i = 0; reply.hasRemaining(); i++) {
-            steps.get(i).answer = Step.Answer.read(reply);
-        }
-        return serverMicros;
+        return (long) serverMicros;
     }
 }

@@ -2,6 +2,7 @@ package dev.ratelimit.spring.redis;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.ratelimit.Decision;
 import io.lettuce.core.RedisClient;
 import io.lettuce.core.RedisException;
 import io.lettuce.core.RedisURI;
@@ -33,43 +34,42 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
-import org.jspecify.annotations.Nullable;
 import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
 import org.springframework.scheduling.concurrent.CustomizableThreadFactory;
 
-/** The {@link Lane} of each hash tag: one for all on a single server, and one for each master of a cluster. */
+/** The {@link CommandBatcher} of each hash tag: one for all on a single server, and one for each master of a cluster. */
 final class Servers implements AutoCloseable {
     private static final Log log = LogFactory.getLog(Servers.class);
     private static final Duration MIN_CONNECT_TIMEOUT = Duration.ofSeconds(2);
 
     private final OwnClient own;
     private final LettuceConnectionFactory factory;
-    private final Script.Pair scripts;
+    private final Script script;
     private final Duration timeout;
     private final Duration connectTimeout;
     private final KeyNames probes;
 
-    // Threads of its own: the engine's workers may all be blocked on Redis just when a deadline falls due.
+    // Threads of its own, so that a deadline never waits for the line or for users' code.
     private final ScheduledExecutorService timer = new ScheduledThreadPoolExecutor(
             1, daemons("rate-limit-redis-timer-"), new ThreadPoolExecutor.DiscardPolicy());
     private final ExecutorService connecting = Executors.newCachedThreadPool(daemons("rate-limit-redis-connect-"));
 
-    private final Map<String, Lane> byMaster = new HashMap<>();
-    private final Lane first;
-    private volatile List<Lane> byTag = List.of();
+    private final Map<String, CommandBatcher> byMaster = new HashMap<>();
+    private final CommandBatcher first;
+    private volatile List<CommandBatcher> byTag = List.of();
 
-    Servers(LettuceConnectionFactory application, String keyPrefix, Duration timeout, Script.Pair scripts) {
+    Servers(LettuceConnectionFactory application, String keyPrefix, Duration timeout, Script script) {
         this.connectTimeout = Collections.max(List.of(timeout, MIN_CONNECT_TIMEOUT));
         this.own = OwnClient.like(application, connectTimeout);
         this.factory = own.factory();
-        this.scripts = scripts;
+        this.script = script;
         this.timeout = timeout;
         this.probes = new KeyNames(keyPrefix, "-probe", isCluster());
-        this.first = newLane("Redis", afterFailure -> isCluster() ? connectToCluster(0, true) : connectToSingle());
+        this.first = newBatcher("Redis", afterFailure -> isCluster() ? connectToCluster(0, true) : connectToSingle());
         // A cold JVM needs a while for its first connection, which must not make the first call look like an outage.
         Duration patience = connectTimeout.multipliedBy(3);
         first.awaitConnection(patience);
-        Set.copyOf(byTag).forEach(lane -> lane.awaitConnection(patience));
+        Set.copyOf(byTag).forEach(batcher -> batcher.awaitConnection(patience));
     }
 
     boolean isCluster() {
@@ -77,13 +77,13 @@ final class Servers implements AutoCloseable {
     }
 
     boolean isUp() {
-        List<Lane> lanes = byTag;
-        return lanes.isEmpty() ? first.isUp() : lanes.stream().allMatch(Lane::isUp);
+        List<CommandBatcher> batchers = byTag;
+        return batchers.isEmpty() ? first.isUp() : batchers.stream().allMatch(CommandBatcher::isUp);
     }
 
-    CompletableFuture<Step.@Nullable Answer> submit(Step step) {
-        List<Lane> lanes = byTag;
-        (lanes.isEmpty() ? first : lanes.get(step.address.tag())).submit(step);
+    CompletableFuture<List<Decision>> submit(Step step) {
+        List<CommandBatcher> batchers = byTag;
+        (batchers.isEmpty() ? first : batchers.get(step.address().tag())).submit(step);
         return step.done;
     }
 
@@ -115,7 +115,7 @@ final class Servers implements AutoCloseable {
     @Override
     public synchronized void close() {
         first.close();
-        byMaster.values().forEach(Lane::close);
+        byMaster.values().forEach(CommandBatcher::close);
         connecting.shutdownNow();
         own.close();
     }
@@ -134,13 +134,15 @@ final class Servers implements AutoCloseable {
     }
 
     /** With Sentinel, each new connection asks who the master is now. */
-    private Link connectToSingle() throws Exception {
+    private ScriptConnection connectToSingle() throws Exception {
         var connection = ((RedisClient) factory.getRequiredNativeClient()).connect(ByteArrayCodec.INSTANCE);
         return probed(
-                connection, () -> new Link(connection, connection.async(), connection::isOpen, scripts, false), 0);
+                connection,
+                () -> new ScriptConnection(connection, connection.async(), connection::isOpen, script, false),
+                0);
     }
 
-    private Link connectToCluster(int tag, boolean refresh) throws Exception {
+    private ScriptConnection connectToCluster(int tag, boolean refresh) throws Exception {
         RedisClusterClient client = (RedisClusterClient) factory.getRequiredNativeClient();
         if (refresh) {
             client.refreshPartitions();
@@ -153,20 +155,21 @@ final class Servers implements AutoCloseable {
                 () -> {
                     RedisURI master = masterOf(tag, client.getPartitions()).getUri();
                     var node = connection.getConnection(master.getHost(), master.getPort());
-                    return new Link(connection, connection.async(), node::isOpen, scripts, true);
+                    return new ScriptConnection(connection, connection.async(), node::isOpen, script, true);
                 },
                 tag);
     }
 
     /** The probe writes, since a replica or a full server answers a ping but can do no step. */
-    private Link probed(StatefulConnection<byte[], byte[]> connection, Supplier<Link> linking, int tag)
+    private ScriptConnection probed(
+            StatefulConnection<byte[], byte[]> connection, Supplier<ScriptConnection> opening, int tag)
             throws Exception {
         try {
-            Link link = linking.get();
-            List<Step> probe = Step.probes(probes.pause(tag));
-            link.run(probe, System.nanoTime() + connectTimeout.toNanos())
+            ScriptConnection open = opening.get();
+            List<Step> probe = List.of(Step.pauseAll(probes.pause(tag), Duration.ofMillis(1)));
+            open.run(probe, System.nanoTime() + connectTimeout.toNanos())
                     .get(connectTimeout.toNanos(), TimeUnit.NANOSECONDS);
-            return link;
+            return open;
         } catch (Exception failure) {
             connection.close();
             throw failure;
@@ -174,16 +177,17 @@ final class Servers implements AutoCloseable {
     }
 
     private synchronized void mapTags(Partitions partitions) {
-        List<Lane> lanes = new ArrayList<>();
+        List<CommandBatcher> batchers = new ArrayList<>();
         for (int tag = 0; tag < KeyNames.TAGS; tag++) {
             RedisURI master = masterOf(tag, partitions).getUri();
             String address = master.getHost() + ":" + master.getPort();
             int ownTag = tag;
-            lanes.add(byMaster.computeIfAbsent(
+            batchers.add(byMaster.computeIfAbsent(
                     address,
-                    absent -> newLane("Redis at " + address, afterFailure -> connectToCluster(ownTag, afterFailure))));
+                    absent ->
+                            newBatcher("Redis at " + address, afterFailure -> connectToCluster(ownTag, afterFailure))));
         }
-        byTag = lanes;
+        byTag = batchers;
     }
 
     private static RedisClusterNode masterOf(int tag, Partitions partitions) {
@@ -191,8 +195,8 @@ final class Servers implements AutoCloseable {
                 partitions.getMasterBySlot(SlotHash.getSlot(KeyNames.hashTag(tag))), "A slot has no master");
     }
 
-    private Lane newLane(String server, Lane.Connector connector) {
-        return new Lane(server, connector, timer, connecting, timeout);
+    private CommandBatcher newBatcher(String server, CommandBatcher.Connector connector) {
+        return new CommandBatcher(server, connector, new CommandBatcher.Threads(own.io(), timer, connecting), timeout);
     }
 
     private static ThreadFactory daemons(String prefix) {

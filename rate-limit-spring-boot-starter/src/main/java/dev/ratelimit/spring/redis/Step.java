@@ -1,19 +1,27 @@
 package dev.ratelimit.spring.redis;
 
-import dev.ratelimit.Algorithm;
+import static java.util.Objects.requireNonNull;
+
 import dev.ratelimit.Decision;
-import dev.ratelimit.RateLimit;
 import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.TimeUnit;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** One store step on its way to the script and back. */
+/** One store step on its way to the script and back. Its keys are in one slot. */
 final class Step {
-    static final int MAX_BYTES = 2 + 2 * Short.BYTES + 10 * Double.BYTES;
+    static final int MAX_LINE_BYTES = 2 + 3 * Short.BYTES + 11 * Double.BYTES;
+
+    private static final int ANSWER_BYTES = 1 + 7 * Double.BYTES;
+
+    /** Made once, since in an outage every call gets it. */
+    @SuppressWarnings("StaticAssignmentOfThrowable")
+    private static final Throwable NO_ANSWER = new CompletionException("Redis is not answering", null);
 
     /** In the order of the script's numbers. */
     enum Kind {
@@ -25,103 +33,137 @@ final class Step {
         RESET
     }
 
+    /** What a step says of one allowance. */
+    record Line(KeyNames.Address address, ScriptLimit limit, long limitAgeMicros, long permits, long permitsAhead) {}
+
     /** How the script knows a grant again. */
     record Receipt(double stateId, double stampMicros, double startTicks, double restedTicks) {}
 
-    record Answer(Decision.Reason reason, long remaining, long waitNanos, long restedNanos, Receipt receipt) {
-        static Answer read(ByteBuffer reply) {
-            Decision.Reason reason = switch (reply.get()) {
-                case 0 -> Decision.Reason.ALLOWED;
-                case 1 -> Decision.Reason.EXHAUSTED;
-                default -> Decision.Reason.TOO_LARGE;
-            };
-            return new Answer(
-                    reason,
-                    (long) reply.getDouble(),
-                    nanos(reply.getDouble()),
-                    nanos(reply.getDouble()),
-                    new Receipt(reply.getDouble(), reply.getDouble(), reply.getDouble(), reply.getDouble()));
-        }
-
-        private static long nanos(double micros) {
-            return TimeUnit.MICROSECONDS.toNanos((long) Math.ceil(micros));
-        }
-    }
-
-    final KeyNames.Address address;
+    final Kind kind;
+    final List<Line> lines;
     final long madeAtNanos = System.nanoTime();
 
-    /** Completes with null if Redis did not answer, and on an I/O thread if it did. */
-    final CompletableFuture<@Nullable Answer> done = new CompletableFuture<>();
+    /** Completes on the I/O thread, with a decision for each line of a reservation or a peek. */
+    final CompletableFuture<List<Decision>> done = new CompletableFuture<>();
 
-    volatile @Nullable Answer answer;
+    /** Null until the script has run it. */
+    volatile @Nullable List<Decision> answers;
 
-    private final Kind kind;
-    private final ScriptLimit limit;
-    private final long limitAgeMicros;
-    private final long permits;
-    private final double amount;
+    /** The longest wait or the pause in microseconds, or the actual permits of a settlement, as the script takes it. */
+    private final double argument;
+
     private final @Nullable Receipt receipt;
 
-    /** The amount is the longest wait or the pause in microseconds, or the actual permits of a settlement. */
-    Step(
-            Kind kind,
-            KeyNames.Address address,
-            ScriptLimit limit,
-            long limitAgeMicros,
-            long permits,
-            double amount,
-            @Nullable Receipt receipt) {
+    private Step(Kind kind, List<Line> lines, double argument, @Nullable Receipt receipt) {
         this.kind = kind;
-        this.address = address;
-        this.limit = limit;
-        this.limitAgeMicros = limitAgeMicros;
-        this.permits = permits;
-        this.amount = amount;
+        this.lines = lines;
+        this.argument = argument;
         this.receipt = receipt;
     }
 
+    static Step reserve(List<Line> lines, long maxWaitNanos) {
+        return new Step(Kind.RESERVE, lines, (double) TimeUnit.NANOSECONDS.toMicros(maxWaitNanos), null);
+    }
+
+    static Step peek(List<Line> lines) {
+        return new Step(Kind.PEEK, lines, 0, null);
+    }
+
+    static Step settle(Line granted, long actualPermits, Receipt receipt) {
+        return new Step(Kind.SETTLE, List.of(granted), (double) actualPermits, receipt);
+    }
+
+    static Step pause(Line line, Duration duration) {
+        return new Step(Kind.PAUSE, List.of(line), ScriptLimit.microsRoundedUp(duration), null);
+    }
+
     static Step pauseAll(KeyNames.Address address, Duration duration) {
-        return new Step(
-                Kind.PAUSE_ALL, address, ScriptLimit.UNLIMITED, 0, 0, ScriptLimit.microsRoundedUp(duration), null);
+        Line line = new Line(address, ScriptLimit.UNLIMITED, 0, 0, 0);
+        return new Step(Kind.PAUSE_ALL, List.of(line), ScriptLimit.microsRoundedUp(duration), null);
     }
 
-    /** A write that harms nothing, for each of the two scripts. */
-    static List<Step> probes(KeyNames.Address address) {
-        return Stream.of(ScriptLimit.UNLIMITED, ScriptLimit.of(RateLimit.slidingWindow(1, Duration.ofSeconds(1))))
-                .map(limit -> new Step(Kind.PAUSE_ALL, address, limit, 0, 0, 1000, null))
-                .toList();
+    static Step reset(Line line) {
+        return new Step(Kind.RESET, List.of(line), 0, null);
     }
 
-    boolean isForWindow() {
-        return limit.algorithm() == Algorithm.SLIDING_WINDOW;
-    }
-
-    boolean isPause() {
-        return kind == Kind.PAUSE || kind == Kind.PAUSE_ALL;
-    }
-
-    boolean isReset() {
-        return kind == Kind.RESET;
+    /** That of its first line. */
+    KeyNames.Address address() {
+        return lines.get(0).address;
     }
 
     /** This pause, less the time since it was asked for. */
     Step restOfPause() {
-        double restMicros = amount - (double) (System.nanoTime() - madeAtNanos) / 1000;
-        return new Step(kind, address, limit, limitAgeMicros, 0, Math.max(0, Math.ceil(restMicros)), null);
+        double restMicros = argument - (double) (System.nanoTime() - madeAtNanos) / 1000;
+        return new Step(kind, lines, Math.max(0, Math.ceil(restMicros)), null);
     }
 
     @SuppressWarnings("EnumOrdinal") // Only the script in this same jar reads it.
-    void write(ByteBuffer request, int stateIndex, int pauseIndex) {
-        request.put((byte) kind.ordinal())
-                .put(limit.code())
-                .putShort((short) stateIndex)
-                .putShort((short) pauseIndex);
-        request.putDouble(limit.permitTicks()).putDouble(limit.speed()).putDouble(limit.capacityTicks());
-        request.putDouble((double) limitAgeMicros).putDouble((double) permits).putDouble(amount);
+    void write(ByteBuffer request, Map<String, Integer> keyIndexes) {
+        for (Line line : lines) {
+            request.put((byte) kind.ordinal())
+                    .put(line.limit.code())
+                    .putShort((short) lines.size())
+                    .putShort(
+                            requireNonNull(keyIndexes.get(line.address.state())).shortValue())
+                    .putShort(
+                            requireNonNull(keyIndexes.get(line.address.pause())).shortValue());
+            request.putDouble(line.limit.permitTicks())
+                    .putDouble(line.limit.speed())
+                    .putDouble(line.limit.capacityTicks());
+            request.putDouble((double) line.limitAgeMicros).putDouble((double) line.permits);
+            request.putDouble((double) line.permitsAhead).putDouble(argument);
+        }
         if (receipt != null) {
             request.putDouble(receipt.stateId()).putDouble(receipt.stampMicros());
             request.putDouble(receipt.startTicks()).putDouble(receipt.restedTicks());
         }
+    }
+
+    void readAnswers(ByteBuffer reply) {
+        Decision[] decisions = new Decision[kind == Kind.RESERVE || kind == Kind.PEEK ? lines.size() : 0];
+        boolean taken = kind == Kind.RESERVE;
+        for (int i = 0; i < decisions.length; i++) {
+            taken &= reasonOf(reply.get(reply.position() + i * ANSWER_BYTES)) == Decision.Reason.ALLOWED;
+        }
+        for (int i = 0; i < decisions.length; i++) {
+            Decision.Reason reason = reasonOf(reply.get());
+            long remaining = (long) reply.getDouble();
+            long waitNanos = nanos(reply.getDouble());
+            long restedNanos = nanos(reply.getDouble());
+            Receipt own = new Receipt(reply.getDouble(), reply.getDouble(), reply.getDouble(), reply.getDouble());
+            long resetAfterNanos = Math.max(0, restedNanos - (reason == Decision.Reason.ALLOWED ? waitNanos : 0));
+            Line line = lines.get(i);
+            decisions[i] = Decision.of(
+                    reason,
+                    line.limit.limit(),
+                    line.permits,
+                    remaining,
+                    waitNanos,
+                    resetAfterNanos,
+                    taken ? own : null);
+        }
+        answers = Arrays.asList(decisions);
+    }
+
+    /** Passes on what the script said, or that it said nothing. */
+    void finish() {
+        List<Decision> known = answers;
+        if (known != null) {
+            done.complete(known);
+        } else {
+            done.completeExceptionally(NO_ANSWER);
+        }
+    }
+
+    private static Decision.Reason reasonOf(byte code) {
+        return switch (code) {
+            case 0 -> Decision.Reason.ALLOWED;
+            case 1 -> Decision.Reason.EXHAUSTED;
+            default -> Decision.Reason.TOO_LARGE;
+        };
+    }
+
+    private static long nanos(double micros) {
+        return TimeUnit.MICROSECONDS.toNanos((long) Math.ceil(micros));
     }
 }

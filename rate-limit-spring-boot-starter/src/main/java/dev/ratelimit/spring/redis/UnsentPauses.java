@@ -11,10 +11,10 @@ final class UnsentPauses {
 
     /** Takes note of any step that got no answer. */
     void note(Step step) {
-        if (step.isPause() && pauses.size() < MAX_PAUSES) {
+        if ((step.kind == Step.Kind.PAUSE || step.kind == Step.Kind.PAUSE_ALL) && pauses.size() < MAX_PAUSES) {
             pauses.add(step);
-        } else if (step.isReset()) {
-            pauses.removeIf(pause -> pause.address.equals(step.address));
+        } else if (step.kind == Step.Kind.RESET) {
+            pauses.removeIf(pause -> pause.address().equals(step.address()));
         }
     }
 

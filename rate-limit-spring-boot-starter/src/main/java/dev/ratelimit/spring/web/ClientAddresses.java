@@ -1,7 +1,7 @@
 package dev.ratelimit.spring.web;
 
-import dev.ratelimit.spring.rule.InvalidRateLimitException;
-import dev.ratelimit.spring.rule.RateLimitProperties;
+import dev.ratelimit.spring.config.InvalidRateLimitException;
+import dev.ratelimit.spring.config.RateLimitProperties;
 import java.net.Inet6Address;
 import java.net.InetAddress;
 import java.util.ArrayList;
@@ -12,8 +12,6 @@ import org.apache.commons.logging.LogFactory;
 
 /** Works out {@code clientIp} from a connection's peer, believing {@code X-Forwarded-For} only from trusted proxies. */
 final class ClientAddresses {
-    static final String FORWARDED_FOR = "X-Forwarded-For";
-
     private static final Log log = LogFactory.getLog(ClientAddresses.class);
     private static final String PROPERTY = RateLimitProperties.PREFIX + ".web.trusted-proxies";
     private static final List<AddressRange> PRIVATE = ranges(List.of(
@@ -58,7 +56,7 @@ final class ClientAddresses {
     // say.
     private InetAddress behindProxies(InetAddress peer, String hops) {
         if (!isIn(trustedProxies, peer) && isIn(PRIVATE, peer) && warned.compareAndSet(false, true)) {
-            log.warn(peer.getHostAddress() + " sends " + FORWARDED_FOR
+            log.warn(peer.getHostAddress() + " sends " + Connection.FORWARDED_FOR
                     + " but is not trusted, so all its clients share one allowance. If it is your proxy, add it to "
                     + PROPERTY + ".");
         }

@@ -18,14 +18,18 @@ import reactor.netty.http.server.HttpServerRequest;
  * of {@code X-Forwarded-For}, which any client can forge. This goes beneath them.
  *
  * @param peer null if it has no IP address
+ * @param forwardedFor the values of that header
  */
-record Connection(@Nullable InetAddress peer, List<String> forwardedFor) {
+public record Connection(@Nullable InetAddress peer, List<String> forwardedFor) {
+    /** The header in which proxies name the client. */
+    public static final String FORWARDED_FOR = "X-Forwarded-For";
+
     private static final boolean HAS_NETTY = isPresent("reactor.netty.http.server.HttpServerRequest");
     private static final boolean HAS_JETTY = isPresent("org.eclipse.jetty.server.Request");
     private static final boolean HAS_SERVLET = isPresent("jakarta.servlet.http.HttpServletRequest");
 
     /** Null if the request is of no server that is known here. */
-    static @Nullable Connection of(@Nullable Object serversRequest) {
+    public static @Nullable Connection of(@Nullable Object serversRequest) {
         Connection connection = HAS_NETTY ? Netty.connectionOf(serversRequest) : null;
         if (connection == null && HAS_JETTY) {
             connection = Jetty.connectionOf(serversRequest);
@@ -33,7 +37,8 @@ record Connection(@Nullable InetAddress peer, List<String> forwardedFor) {
         return connection == null && HAS_SERVLET ? Servlet.connectionOf(serversRequest) : connection;
     }
 
-    static @Nullable InetAddress addressOf(@Nullable SocketAddress socket) {
+    /** Null if it is no IP socket. */
+    public static @Nullable InetAddress addressOf(@Nullable SocketAddress socket) {
         return socket instanceof InetSocketAddress inet ? inet.getAddress() : null;
     }
 
@@ -46,7 +51,7 @@ record Connection(@Nullable InetAddress peer, List<String> forwardedFor) {
             return server instanceof HttpServerRequest request
                     ? new Connection(
                             addressOf(request.connectionRemoteAddress()),
-                            request.requestHeaders().getAll(ClientAddresses.FORWARDED_FOR))
+                            request.requestHeaders().getAll(FORWARDED_FOR))
                     : null;
         }
     }
@@ -59,7 +64,7 @@ record Connection(@Nullable InetAddress peer, List<String> forwardedFor) {
                                     .getConnection()
                                     .getEndPoint()
                                     .getRemoteSocketAddress()),
-                            request.getHeaders().getValuesList(ClientAddresses.FORWARDED_FOR))
+                            request.getHeaders().getValuesList(FORWARDED_FOR))
                     : null;
         }
     }
@@ -79,7 +84,7 @@ record Connection(@Nullable InetAddress peer, List<String> forwardedFor) {
             }
             return new Connection(
                     AddressRange.parseAddress(String.valueOf(request.getRemoteAddr())),
-                    Collections.list(request.getHeaders(ClientAddresses.FORWARDED_FOR)));
+                    Collections.list(request.getHeaders(FORWARDED_FOR)));
         }
     }
 }

@@ -7,12 +7,14 @@ import org.springframework.http.HttpStatus;
 /**
  * A refusal as an RFC 9457 problem. Its text is all our own: it names no limit, key or path.
  *
+ * @param status the HTTP status
  * @param retryAfterSeconds zero where waiting cannot help
+ * @param detail why, in a sentence
  */
-record Problem(int status, long retryAfterSeconds, String detail) {
+public record Problem(int status, long retryAfterSeconds, String detail) {
     static Problem of(Decision decision, int status) {
         long seconds = decision.retryAfter()
-                .map(wait -> Math.max(1, Standing.secondsRoundedUp(wait)))
+                .map(wait -> Math.max(1, RateLimitHeaders.secondsRoundedUp(wait)))
                 .orElse(0L);
         return switch (decision.reason()) {
             case ALLOWED, EXHAUSTED ->
@@ -21,10 +23,13 @@ record Problem(int status, long retryAfterSeconds, String detail) {
             case TOO_MANY_KEYS -> new Problem(status, 0, "The rate limit cannot take another client now.");
             case STORE_UNAVAILABLE ->
                 new Problem(HttpStatus.SERVICE_UNAVAILABLE.value(), 0, "The rate limit cannot be checked now.");
+            case SHUTTING_DOWN ->
+                new Problem(HttpStatus.SERVICE_UNAVAILABLE.value(), 0, "The server is shutting down.");
         };
     }
 
-    byte[] json() {
+    /** The body. */
+    public byte[] json() {
         HttpStatus known = HttpStatus.resolve(status);
         String title = known == null ? "Refused" : known.getReasonPhrase();
         return ("{\"type\":\"about:blank\",\"title\":\"" + title + "\",\"status\":" + status + ",\"detail\":\"" + detail

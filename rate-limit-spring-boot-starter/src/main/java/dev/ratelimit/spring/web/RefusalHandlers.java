@@ -19,7 +19,9 @@ import org.springframework.web.method.HandlerMethod;
 import org.springframework.web.method.annotation.ExceptionHandlerMethodResolver;
 
 /** Finds the application's own {@code @ExceptionHandler} for a refusal. A catch-all is not one. */
-final class RefusalHandlers {
+public final class RefusalHandlers {
+    private static final String OWN_ADVICE_PACKAGE = RefusalHandlers.class.getPackageName() + ".reactive";
+
     private static final ClassValue<ExceptionHandlerMethodResolver> RESOLVERS = new ClassValue<>() {
         @Override
         protected ExceptionHandlerMethodResolver computeValue(Class<?> type) {
@@ -29,14 +31,16 @@ final class RefusalHandlers {
 
     private final SingletonSupplier<List<ControllerAdviceBean>> advice;
 
-    RefusalHandlers(ApplicationContext context) {
+    /** Looks among the advice of that context, but for our own. */
+    public RefusalHandlers(ApplicationContext context) {
         this.advice = SingletonSupplier.of(() -> ControllerAdviceBean.findAnnotatedBeans(context).stream()
-                .filter(bean -> bean.getBeanType() != null && bean.getBeanType() != CatchAllShield.class)
+                .filter(bean -> bean.getBeanType() != null
+                        && !bean.getBeanType().getPackageName().equals(OWN_ADVICE_PACKAGE))
                 .toList());
     }
 
     /** The refusal that a failure is, beneath the wrappers that futures and servlets add. Null for any other failure. */
-    static @Nullable RateLimitExceededException refusalIn(Throwable failure) {
+    public static @Nullable RateLimitExceededException refusalIn(Throwable failure) {
         Throwable cause = failure;
         while (cause instanceof CompletionException
                 || cause instanceof ExecutionException
@@ -47,8 +51,7 @@ final class RefusalHandlers {
     }
 
     /** The handler that names the refusal: the controller's, or else the first advice's that applies. */
-    @Nullable
-    HandlerMethod naming(RateLimitExceededException refusal, @Nullable Object handler) {
+    public @Nullable HandlerMethod naming(RateLimitExceededException refusal, @Nullable Object handler) {
         Function<Class<?>, @Nullable Method> inType = type -> {
             Method method = RESOLVERS.get(type).resolveMethodByExceptionType(refusal.getClass());
             return method != null && namesRefusal(method) ? method : null;
@@ -63,12 +66,12 @@ final class RefusalHandlers {
     }
 
     /** The advice that Spring would choose for any failure. */
-    @Nullable
-    HandlerMethod adviceFor(Throwable failure, @Nullable Object handler) {
+    public @Nullable HandlerMethod adviceFor(Throwable failure, @Nullable Object handler) {
         return inAdvice(handler, type -> RESOLVERS.get(type).resolveMethodByThrowable(failure));
     }
 
-    static boolean namesRefusal(Method method) {
+    /** Whether a handler is for refusals by name, and no catch-all. */
+    public static boolean namesRefusal(Method method) {
         ExceptionHandler annotation = AnnotatedElementUtils.findMergedAnnotation(method, ExceptionHandler.class);
         Class<?>[] types =
                 annotation == null || annotation.value().length == 0 ? method.getParameterTypes() : annotation.value();

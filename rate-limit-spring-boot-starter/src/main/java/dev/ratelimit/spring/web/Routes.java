@@ -1,11 +1,10 @@
 package dev.ratelimit.spring.web;
 
-import dev.ratelimit.spring.rule.Expressions;
-import dev.ratelimit.spring.rule.InvalidRateLimitException;
-import dev.ratelimit.spring.rule.Limits;
-import dev.ratelimit.spring.rule.RateLimitProperties;
-import dev.ratelimit.spring.rule.Rule;
-import dev.ratelimit.spring.rule.Settings;
+import dev.ratelimit.spring.call.Rule;
+import dev.ratelimit.spring.config.InvalidRateLimitException;
+import dev.ratelimit.spring.config.RateLimitProperties;
+import dev.ratelimit.spring.expression.Expressions;
+import dev.ratelimit.spring.limit.Limits;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -33,28 +32,20 @@ import org.springframework.web.util.pattern.PatternParseException;
  * matching. So a route matches generously: in any case, and with doubled, trailing and dot segments tidied away.
  */
 final class Routes {
-    /** A browser's CORS question reaches no handler and has no credentials, so only a route that lists OPTIONS counts it. */
-    static final String PREFLIGHT = "preflight";
-
     private static final Set<String> METHODS =
             Set.of("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY");
     private static final Pattern LITERAL = Pattern.compile("[\\w.~-]+");
 
     record Route(PathPattern pattern, Set<String> methods, Rule rule) {
-        static Route of(
-                RateLimitProperties.Route written,
-                String where,
-                Settings settings,
-                Limits limits,
-                Expressions expressions) {
+        static Route of(RateLimitProperties.Route written, String where, Limits.Draft draft, Expressions expressions) {
             if (!written.path().startsWith("/") || written.limit().isBlank()) {
                 throw new InvalidRateLimitException(
                         where,
                         "a route needs a path that starts with a slash, and a limit",
                         "Write it like { path: /login, limit: login }");
             }
-            Rule.Text text = new Rule.Text(where, "", written.key(), written.cost(), written.condition(), "");
-            Rule rule = new Rule(limits.limitOfRoute(written.limit(), where, settings), text, Map.of(), expressions);
+            Rule.Text text = new Rule.Text(where, null, written.key(), written.cost(), written.condition(), "");
+            Rule rule = new Rule(draft, draft.policies().of(written.limit(), where), text, Map.of(), expressions);
             return new Route(pattern(written.path(), where), methods(written.methods(), where), rule);
         }
 
@@ -94,17 +85,13 @@ final class Routes {
         }
 
         boolean counts(String method) {
-            return method.equals(PREFLIGHT)
+            return method.equals(WebRules.PREFLIGHT)
                     ? methods.contains("OPTIONS")
                     : methods.isEmpty() || methods.contains(method);
         }
-
-        String description() {
-            return (String.join(",", methods) + " " + pattern.getPatternString()).strip();
-        }
     }
 
-    private final List<Route> all;
+    private final boolean isEmpty;
 
     private final Branch root = new Branch();
 
@@ -116,7 +103,7 @@ final class Routes {
     }
 
     Routes(List<Route> routes) {
-        this.all = routes;
+        this.isEmpty = routes.isEmpty();
         for (Route route : routes) {
             Branch branch = root;
             for (String segment :
@@ -130,11 +117,11 @@ final class Routes {
         }
     }
 
-    List<Route> all() {
-        return all;
+    boolean isEmpty() {
+        return isEmpty;
     }
 
-    /** Adds the rules of the matching routes that are not there yet. The method may be {@link #PREFLIGHT}. */
+    /** Adds the rules of the matching routes that are not there yet. The method may be {@link WebRules#PREFLIGHT}. */
     void addMatches(String method, PathContainer path, List<Rule> rules) {
         addExactMatches(method, path, rules);
         if (isUntidy(path)) {

@@ -2,28 +2,31 @@ package dev.ratelimit.spring.web;
 
 import dev.ratelimit.Decision;
 import dev.ratelimit.spring.RateLimitExceededException;
-import dev.ratelimit.spring.rule.HttpCall;
-import dev.ratelimit.spring.rule.NamedLimit;
+import dev.ratelimit.spring.expression.HttpCall;
+import dev.ratelimit.spring.limit.NamedLimit;
 import java.util.function.Supplier;
 import org.springframework.http.HttpHeaders;
 import org.springframework.http.HttpStatus;
 
 /** What a request is on both web stacks. */
-abstract class WebCall implements HttpCall {
-    private static final String STANDING = Standing.class.getName();
+public abstract class WebCall implements HttpCall {
+    private static final String HEADERS = RateLimitHeaders.class.getName();
 
     private final WebRules rules;
 
-    WebCall(WebRules rules) {
+    /** For the two stacks. */
+    protected WebCall(WebRules rules) {
         this.rules = rules;
     }
 
-    abstract Connection connection();
+    /** The request as it arrived. */
+    protected abstract Connection connection();
 
-    abstract <T> T attribute(String name, Supplier<T> ifAbsent);
+    /** An attribute of the request. */
+    protected abstract <T> T attribute(String name, Supplier<T> ifAbsent);
 
     /** Does nothing once the response is committed. */
-    abstract void setHeader(String name, String value);
+    protected abstract void setHeader(String name, String value);
 
     @Override
     public final String clientIp() {
@@ -32,11 +35,11 @@ abstract class WebCall implements HttpCall {
 
     @Override
     public final void report(NamedLimit limit, Decision decision) {
-        attribute(STANDING, Standing::new).report(limit, decision, rules.headers(), this::setHeader);
+        attribute(HEADERS, RateLimitHeaders::new).report(limit, decision, rules.headers(), this::setHeader);
     }
 
     /** The answer to a refusal. Its headers are set, and the rest is for the stack to send. */
-    final Problem problemFor(RateLimitExceededException refusal) {
+    public final Problem problemFor(RateLimitExceededException refusal) {
         NamedLimit limit = rules.limits().find(refusal.limitName());
         Problem problem = Problem.of(
                 refusal.decision(),

@@ -1,4 +1,4 @@
-/** Routes, client addresses, headers and refusals on Spring MVC and WebFlux. Nothing here is for applications. */
+/** What both web stacks share: routes, client addresses, headers and refusals. Nothing here is for applications. */
 @NullMarked
 package dev.ratelimit.spring.web;
 

@@ -1,81 +1,118 @@
--- The steps, as MemoryStore has them. Those of one key come together, in their order.
+-- The steps, as MemoryStore has them, in their order. A step is a line for each of its claims, and so is its answer.
 
 local RESERVE, PEEK, SETTLE, PAUSE, PAUSE_ALL, RESET = 0, 1, 2, 3, 4, 5
 local ALLOWED, EXHAUSTED, TOO_LARGE = 0, 1, 2
-local ANSWER = '<Bddddddd'
+local SLIDING_WINDOW, ANSWER = 3, '<Bddddddd'
 
 local answers, answerCount = { pack('<d', serverMicros) }, 1
-local pauseKey, allPausedUntil
+local smooth, windows, inUse, load, update, fits, startAt, spareAt, restedAt, charge, amend, save
 
-while position <= #request do
-  local step, ownAlgorithm, keyIndex, pauseIndex, ownPermit, ownSpeed, ownCapacity, limitAgeMicros, permits, amount
-  step, ownAlgorithm, keyIndex, pauseIndex, ownPermit, ownSpeed, ownCapacity, limitAgeMicros, permits, amount, position =
-    unpack('<BBHHdddddd', request, position)
+-- The current line. Its amount is the longest wait or the pause in microseconds, or the actual permits of a settlement.
+local step, lineCount, pauseIndex, permits, ahead, amount, allPausedUntil, pauseMicros
 
-  if pauseKey ~= KEYS[pauseIndex] then
-    pauseKey = KEYS[pauseIndex]
-    local stored = call('GET', pauseKey)
-    allPausedUntil = stored and unpack('<d', stored) or 0
+local function use(ownAlgorithm)
+  local functions
+  if ownAlgorithm == SLIDING_WINDOW then
+    windows = windows or windowFunctions()
+    functions = windows
+  else
+    smooth = smooth or smoothFunctions()
+    functions = smooth
   end
-  if key ~= KEYS[keyIndex] then
+  if functions ~= inUse then
+    inUse, load, update, fits, startAt, spareAt, restedAt, charge, amend, save = functions, spread(functions)
+  end
+  algorithm = ownAlgorithm
+end
+
+-- Reads the next line, makes its key the current one, and brings that to the present.
+local function readLine()
+  local ownAlgorithm, ownIndex, ownPermit, ownSpeed, ownCapacity, limitAgeMicros
+  step, ownAlgorithm, lineCount, ownIndex, pauseIndex, ownPermit, ownSpeed, ownCapacity, limitAgeMicros, permits, ahead,
+    amount, position = unpack('<BBHHHddddddd', request, position)
+  allPausedUntil = values[pauseIndex] and unpack('<d', values[pauseIndex]) or 0
+  if step == PAUSE_ALL then
+    return
+  end
+  if keyIndex ~= ownIndex then
     if dirty then
       save()
     end
-    key, algorithm, dirty, id, newId, shift, pausedUntil = KEYS[keyIndex], ownAlgorithm, false, newId, newId + 1, 0, 0
-    if step ~= PAUSE_ALL then
-      load(keyIndex, ownPermit, ownSpeed, ownCapacity)
+    if algorithm ~= ownAlgorithm then
+      use(ownAlgorithm)
     end
+    key, keyIndex, dirty, id, newId, shift, pausedUntil = KEYS[ownIndex], ownIndex, false, newId, newId + 1, 0, 0
+    load(ownPermit, ownSpeed, ownCapacity)
   end
+  -- A settlement brings the limit that its call began with, which may be out of date.
+  if step == SETTLE then
+    update()
+  else
+    update(ownPermit, ownSpeed, ownCapacity, limitAgeMicros)
+  end
+  pauseMicros = max(0, pausedUntil - now, allPausedUntil - serverMicros)
+end
 
-  local answer
-  if step == PAUSE_ALL then
-    if amount > 0 and serverMicros + amount > allPausedUntil then
-      allPausedUntil = serverMicros + amount
-      call('SET', pauseKey, pack('<d', allPausedUntil), 'PX', ttlMillis(amount))
+-- Answers the current claim, and returns its wait. Taking, it books it for no sooner than notBeforeMicros, if it passes.
+local function decide(taking, notBeforeMicros)
+  local from, cost = pauseMicros * perMicro, permits * permit
+  local canFit = fits(cost)
+  local start = canFit and permits > 0 and startAt(from, cost, ahead * permit) or 0
+  local waitMicros = start > 0 and ceil(start / perMicro) or 0
+  local allowed = canFit and waitMicros <= amount
+  local spare, rested
+  if allowed and taking and permits > 0 then
+    if notBeforeMicros > waitMicros then
+      start, waitMicros = notBeforeMicros * perMicro, notBeforeMicros
     end
+    spare = spareAt(start) - cost
+    start, dirty = charge(start, cost, pauseMicros), true
+    rested = restedAt()
+  else
+    spare, rested = from > 0 and -1 or spareAt(0) - ahead * permit, max(start, restedAt())
+  end
+  -- The caller rounds the two quotients.
+  answerCount = answerCount + 1
+  answers[answerCount] = pack(ANSWER, allowed and ALLOWED or canFit and EXHAUSTED or TOO_LARGE,
+    spare < 0 and 0 or permit == 0 and math.huge or spare / permit, waitMicros,
+    (rested > from and rested or from) / perMicro, id, now, start, rested)
+  return canFit and waitMicros or math.huge
+end
+
+while position <= #request do
+  local firstPosition, answersBefore = position, answerCount
+  readLine()
+  if step <= PEEK then
+    local longestMicros = decide(step == RESERVE and lineCount == 1, 0)
+    for _ = 2, lineCount do
+      readLine()
+      longestMicros = max(longestMicros, decide(false, 0))
+    end
+    -- Every claim of a stack would pass, so it is gone through again, taking.
+    if lineCount > 1 and step == RESERVE and longestMicros <= amount then
+      position, answerCount = firstPosition, answersBefore
+      for _ = 1, lineCount do
+        readLine()
+        decide(true, longestMicros)
+      end
+    end
+  elseif step == SETTLE then
+    local grantId, stamp, start, rested
+    grantId, stamp, start, rested, position = unpack('<dddd', request, position)
+    local since, isOwn = (now - stamp) * perMicro, grantId == id or nil
+    amend(pauseMicros * perMicro, isOwn and start - since, isOwn and rested - since, permits * permit,
+      (amount - permits) * permit)
+    dirty = true
+  elseif step == PAUSE then
+    pausedUntil, dirty = max(pausedUntil, now + amount), true
   elseif step == RESET then
     call('DEL', key)
-    key, dirty = nil, false
-  else
-    -- A settlement brings the limit that its call began with, which may be out of date.
-    if step == SETTLE then
-      update()
-    else
-      update(ownPermit, ownSpeed, ownCapacity, limitAgeMicros)
-    end
-    local pauseMicros = max(0, pausedUntil - now, allPausedUntil - serverMicros)
-    local from, cost = pauseMicros * perMicro, permits * permit
-
-    if step == PAUSE then
-      pausedUntil, dirty = max(pausedUntil, now + amount), true
-    elseif step == SETTLE then
-      local grantId, stamp, start, rested
-      grantId, stamp, start, rested, position = unpack('<dddd', request, position)
-      local since, isOwn = (now - stamp) * perMicro, grantId == id or nil
-      amend(from, isOwn and start - since, isOwn and rested - since, cost, (amount - permits) * permit)
-      dirty = true
-    else
-      local canFit = fits(cost)
-      local start = canFit and permits > 0 and startAt(from, cost) or 0
-      local waitMicros = start > 0 and ceil(start / perMicro) or 0
-      local allowed = canFit and waitMicros <= amount
-      local spare
-      if allowed and step == RESERVE and permits > 0 then
-        spare = spareAt(start) - cost
-        charge(start, cost, pauseMicros)
-        dirty = true
-      else
-        spare = from > 0 and -1 or spareAt(0)
-      end
-      -- The caller rounds the two quotients.
-      local rested = restedAt()
-      answer = pack(ANSWER, allowed and ALLOWED or canFit and EXHAUSTED or TOO_LARGE,
-        spare < 0 and 0 or permit == 0 and math.huge or spare / permit, waitMicros,
-        (rested > from and rested or from) / perMicro, id, now, start, rested)
-    end
+    values[keyIndex] = false
+    keyIndex, dirty = nil, false
+  elseif amount > 0 and serverMicros + amount > allPausedUntil then
+    values[pauseIndex] = pack('<d', serverMicros + amount)
+    call('SET', KEYS[pauseIndex], values[pauseIndex], 'PX', ttlMillis(amount))
   end
-  answerCount = answerCount + 1
-  answers[answerCount] = answer or pack(ANSWER, ALLOWED, 0, 0, 0, 0, 0, 0, 0)
 end
 
 if dirty then

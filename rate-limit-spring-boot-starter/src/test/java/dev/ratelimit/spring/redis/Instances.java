@@ -7,8 +7,9 @@ import dev.ratelimit.spring.ContextTestSupport;
 import dev.ratelimit.spring.RateLimited;
 import dev.ratelimit.spring.RateLimiterRegistry;
 import dev.ratelimit.spring.autoconfigure.RateLimitAutoConfiguration;
-import dev.ratelimit.spring.rule.Limits;
-import dev.ratelimit.spring.rule.NamedLimit;
+import dev.ratelimit.spring.limit.Limits;
+import dev.ratelimit.spring.limit.NamedLimit;
+import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -89,6 +90,7 @@ final class Instances implements AutoCloseable {
                 SslAutoConfiguration.class,
                 DataRedisAutoConfiguration.class,
                 RateLimitAutoConfiguration.class,
+                SimpleMeterRegistry.class,
                 Service.class);
         started.add(context);
         context.refresh();

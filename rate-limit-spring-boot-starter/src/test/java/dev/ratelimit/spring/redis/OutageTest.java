@@ -8,9 +8,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.ratelimit.Decision;
 import dev.ratelimit.RateLimiter;
 import dev.ratelimit.spring.ContextTestSupport;
-import dev.ratelimit.spring.actuate.LimitMetrics;
 import dev.ratelimit.spring.redis.Instances.Instance;
-import dev.ratelimit.spring.rule.Limits;
 import io.micrometer.core.instrument.Gauge;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import java.io.IOException;
@@ -51,8 +49,7 @@ class OutageTest extends ContextTestSupport {
     @CsvSource({"local, 100", "reject, 0", "allow, 150"})
     void startsWithoutRedisAndResumesByItself(String policy, int passing, CapturedOutput output) throws IOException {
         Instance instance = instances.start(at(redis.port), "rate-limit.defaults.on-store-failure=" + policy);
-        var meters = new SimpleMeterRegistry();
-        LimitMetrics.bind(instance.context().getBean(Limits.class), meters);
+        var meters = instance.context().getBean(SimpleMeterRegistry.class);
         Gauge up = meters.get("ratelimit.store.up").tag("limit", "hourly").gauge();
         assertThat(instance.passing(150, "u")).isEqualTo(passing);
         assertThat(up.value()).isZero();
@@ -138,7 +135,7 @@ class OutageTest extends ContextTestSupport {
             assertThat(loseNextReply).isFalse();
             assertThat(instance.registry().limiter("hourly", "u").peek().remaining())
                     .isEqualTo(99);
-            assertThat(instance.limit("hourly").store().keyCount()).isEqualTo(1);
+            assertThat(instance.limit("hourly").live().keyCount()).isEqualTo(1);
         } finally {
             threads.shutdownNow();
         }

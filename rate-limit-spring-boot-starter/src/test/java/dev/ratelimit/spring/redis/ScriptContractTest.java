@@ -14,11 +14,12 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.ratelimit.Algorithm;
 import dev.ratelimit.Decision;
+import dev.ratelimit.Line;
 import dev.ratelimit.RateLimit;
 import dev.ratelimit.RateLimitStore;
 import dev.ratelimit.TimeSource;
+import dev.ratelimit.contract.OneLimit;
 import dev.ratelimit.contract.StoreContract;
-import dev.ratelimit.spring.rule.RateLimitProperties;
 import io.lettuce.core.ScriptOutputType;
 import io.lettuce.core.api.StatefulRedisConnection;
 import java.io.IOException;
@@ -54,7 +55,7 @@ class ScriptContractTest extends StoreContract {
 
     private static RedisProcess redis;
     private static StatefulRedisConnection<String, String> connection;
-    private static Servers servers;
+    private static RedisStore shared;
 
     private final long startNanos = time.nanoTime();
     private long serverStepMicros;
@@ -88,35 +89,35 @@ class ScriptContractTest extends StoreContract {
         redis = new RedisProcess().start();
         connection = redis.connect();
         connection.sync().mset(Map.of("seconds", "0", "micros", "0"));
-        Script.Pair scripts = Script.Pair.load(source -> {
-            assertThat(source).contains("call('TIME')", "/ 1000) + 1");
-            return source.replace("call('TIME')", "call('MGET', 'seconds', 'micros')")
-                    .replace("/ 1000) + 1", "/ 1000) + 3600000");
-        });
-        servers = new Servers(
-                new LettuceConnectionFactory(RedisProcess.HOST, redis.port), "test", ofSeconds(30), scripts);
+        assertThat(Script.source()).contains("call('TIME')", "/ 1000) + 1");
+        Script script = new Script(Script.source()
+                .replace("call('TIME')", "call('MGET', 'seconds', 'micros')")
+                .replace("/ 1000) + 1", "/ 1000) + 3600000"));
+        shared = new RedisStore(
+                new LettuceConnectionFactory(RedisProcess.HOST, redis.port), "test", ofSeconds(30), script);
     }
 
     @AfterAll
     static void stop() throws IOException {
-        servers.close();
+        shared.close();
         connection.close();
         redis.close();
     }
 
     @Override
-    protected RateLimitStore newStore(RateLimit limit) {
-        return instance(UUID.randomUUID().toString(), limit);
+    protected RateLimitStore backend() {
+        return RateLimitStore.guarding(shared, publishing);
     }
 
-    private RateLimitStore instance(String id, RateLimit limit) {
-        return new RedisStore(
-                new KeyNames("test", id, false),
-                servers,
-                new RecentRefusals(),
-                RateLimitStore.inMemory(limit, 1, time),
-                () -> RateLimitProperties.OnStoreFailure.REJECT,
-                publishing);
+    @Override
+    protected TimeSource clock() {
+        return publishing;
+    }
+
+    private OneLimit instance(String id, RateLimit limit) {
+        OneLimit instance = OneLimit.in(backend(), id, limit, new Line(publishing));
+        instance.live().setOnStoreFailure(RateLimitStore.OnFailure.REJECT);
+        return instance;
     }
 
     @Override
@@ -127,7 +128,7 @@ class ScriptContractTest extends StoreContract {
     @ParameterizedTest
     @MethodSource("limits")
     void randomTimelinesAgreeWithTheEngine(RateLimit limit) {
-        List<RateLimitStore> stores = List.of(RateLimitStore.inMemory(limit, 9, time), newStore(limit));
+        List<OneLimit> stores = List.of(OneLimit.inMemory(limit, 9, time), newStore(limit));
         Random random = new Random(7);
         List<List<Decision>> grants = new ArrayList<>();
         for (int step = 0; step < 1000; step++) {
@@ -136,12 +137,12 @@ class ScriptContractTest extends StoreContract {
             long permits = random.nextInt(5);
             if (choice == 0) {
                 Duration pause = ofMillis(random.nextInt(900));
-                stores.forEach(store -> store.pause("key", null, pause));
+                stores.forEach(store -> store.pause("key", pause));
                 // A bucket in memory refunds no grant from before a pause.
                 grants.clear();
             } else if (choice < 8 && !grants.isEmpty()) {
                 List<Decision> grant = grants.remove(grants.size() - 1 - random.nextInt(Math.min(3, grants.size())));
-                IntStream.range(0, 2).forEach(i -> stores.get(i).settle("key", null, grant.get(i), permits));
+                IntStream.range(0, 2).forEach(i -> stores.get(i).settle("key", grant.get(i), permits));
             } else {
                 // A free call drops any remembered refusal, whose remaining count is as of when Redis gave it.
                 stores.get(1).reserve("key", null, 0, 0);
@@ -169,7 +170,7 @@ class ScriptContractTest extends StoreContract {
     @ParameterizedTest
     @MethodSource("limits")
     void aServerClockThatStepsBackNeitherGrantsNorLocksOut(RateLimit limit) {
-        RateLimitStore store = newStore(limit);
+        OneLimit store = newStore(limit);
         passing(store, 100);
         time.advance(ofMillis(100));
         store.reserve("key", null, 1, FOREVER);
@@ -198,8 +199,8 @@ class ScriptContractTest extends StoreContract {
                 List.of(slidingWindow(100, ofHours(1)), slidingWindow(10, ofHours(1))),
                 List.of(slidingWindow(100, ofHours(1)), slidingWindow(1, ofSeconds(1))))) {
             String id = UUID.randomUUID().toString();
-            RateLimitStore old = instance(id, limits.get(0));
-            RateLimitStore rolledOut = instance(id, limits.get(1));
+            OneLimit old = instance(id, limits.get(0));
+            OneLimit rolledOut = instance(id, limits.get(1));
             assertThat(passing(old, 150)).isEqualTo(100);
             for (int round = 0; round < 10; round++) {
                 time.advance(ofSeconds(2));
@@ -212,8 +213,8 @@ class ScriptContractTest extends StoreContract {
     @Test
     void twoLimitsAliveRefillAtTheFasterRateAndNotAtTheSum() {
         String id = UUID.randomUUID().toString();
-        RateLimitStore slow = instance(id, tokenBucket(100, ofHours(1)));
-        RateLimitStore fast = instance(id, tokenBucket(200, ofHours(1)));
+        OneLimit slow = instance(id, tokenBucket(100, ofHours(1)));
+        OneLimit fast = instance(id, tokenBucket(200, ofHours(1)));
         assertThat(passing(fast, 200) + passing(slow, 1)).isEqualTo(200);
         time.advance(ofMinutes(30));
         assertThat(passing(slow, 1) + passing(fast, 200)).isEqualTo(100);
@@ -222,8 +223,8 @@ class ScriptContractTest extends StoreContract {
     @ParameterizedTest
     @MethodSource("limits")
     void stepsThatShareABatchActAsIfAlone(RateLimit limit) {
-        RateLimitStore alone = newStore(limit);
-        RateLimitStore batched = newStore(limit);
+        OneLimit alone = newStore(limit);
+        OneLimit batched = newStore(limit);
         Random random = new Random(9);
         for (int round = 0; round < 30; round++) {
             time.advance(ofMillis(random.nextInt(900)));
@@ -243,7 +244,7 @@ class ScriptContractTest extends StoreContract {
 
     @Test
     void aLongLogThatHasAgedIsSearchedNotWalked() {
-        RateLimitStore store = newStore(slidingWindow(10_000, ofSeconds(10)));
+        OneLimit store = newStore(slidingWindow(10_000, ofSeconds(10)));
         for (int i = 0; i < 10_000; i++) {
             time.advance(ofNanos(1000));
             store.reserve("key", null, 1, 0);
@@ -300,7 +301,7 @@ class ScriptContractTest extends StoreContract {
                 .returns(resetAfter, Decision::resetAfter);
     }
 
-    private static long passing(RateLimitStore store, int tries) {
+    private static long passing(OneLimit store, int tries) {
         return IntStream.range(0, tries)
                 .filter(i -> store.reserve("key", null, 1, 0).allowed())
                 .count();

@@ -8,14 +8,16 @@ import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import dev.ratelimit.Line;
 import dev.ratelimit.ManualTimeSource;
 import dev.ratelimit.RateLimitStore;
+import dev.ratelimit.TimeSource;
+import dev.ratelimit.contract.OneLimit;
 import dev.ratelimit.spring.ChildJvm;
 import dev.ratelimit.spring.ContextTestSupport;
 import dev.ratelimit.spring.RateLimitExceededException;
+import dev.ratelimit.spring.config.InvalidRateLimitException;
 import dev.ratelimit.spring.redis.Instances.Instance;
-import dev.ratelimit.spring.rule.InvalidRateLimitException;
-import dev.ratelimit.spring.rule.RateLimitProperties;
 import io.lettuce.core.KillArgs;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
@@ -67,16 +69,13 @@ class SharingTest extends ContextTestSupport {
 
     @Test
     void anInstancesOwnClockHasNoEffect() {
-        List<RateLimitStore> stores = new ArrayList<>();
+        List<OneLimit> stores = new ArrayList<>();
         var factory = new LettuceConnectionFactory(RedisProcess.HOST, redis.port);
         var behind = new ManualTimeSource(-10_000_000_000L);
-        try (var one = new RedisStores(factory, "p", ofSeconds(10), Script.Pair.load(source -> source), time);
-                var two = new RedisStores(factory, "p", ofSeconds(10), Script.Pair.load(source -> source), behind)) {
-            for (RedisStores each : List.of(one, two)) {
-                stores.add(each.create(
-                        "x",
-                        RateLimitStore.inMemory(slidingWindow(4, ofHours(1)), 1, time),
-                        () -> RateLimitProperties.OnStoreFailure.ALLOW));
+        try (var shared = new RedisStore(factory, "p", ofSeconds(10), new Script(Script.source()))) {
+            for (TimeSource each : List.of(time, behind)) {
+                stores.add(OneLimit.in(
+                        RateLimitStore.guarding(shared, each), "x", slidingWindow(4, ofHours(1)), new Line(each)));
             }
             assertThat(IntStream.range(0, 10).filter(i -> {
                         time.advance(ofHours(2));
@@ -114,7 +113,7 @@ class SharingTest extends ContextTestSupport {
                         .retryAfter()
                         .orElseThrow())
                 .isGreaterThan(ofHours(4));
-        a.limit("hourly").store().pauseAll(ofHours(5));
+        a.limit("hourly").live().pauseAll(ofHours(5));
         assertThat(b.passing(1, "unseen")).isZero();
         b.registry().resetAll();
         assertThat(redis.<List<String>>ask(commands -> commands.keys("*"))).isEmpty();

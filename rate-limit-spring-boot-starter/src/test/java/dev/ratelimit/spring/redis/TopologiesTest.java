@@ -50,7 +50,7 @@ class TopologiesTest {
             assertThat(allowed(b, "one")).isZero();
             assertThat(nodes).allMatch(node -> node.<Long>ask(commands -> commands.dbsize()) > 100);
 
-            a.limit("hourly").store().pauseAll(ofHours(1));
+            a.limit("hourly").live().pauseAll(ofHours(1));
             assertThat(allowed(b, "hourly")).isZero();
             b.registry().resetAll();
             nodes.forEach(node -> node.ask(commands -> commands.scriptFlush()));

@@ -4,7 +4,7 @@ import static dev.ratelimit.spring.web.Server.header;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.ratelimit.spring.RateLimited;
-import dev.ratelimit.spring.rule.RateLimitProperties;
+import dev.ratelimit.spring.config.RateLimitProperties;
 import dev.ratelimit.spring.web.Server.Stack;
 import java.util.List;
 import java.util.stream.IntStream;

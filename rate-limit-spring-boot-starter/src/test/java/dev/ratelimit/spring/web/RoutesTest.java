@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.ratelimit.spring.ContextTestSupport;
 import dev.ratelimit.spring.RateLimited;
-import dev.ratelimit.spring.rule.Limits;
+import dev.ratelimit.spring.limit.Limits;
 import dev.ratelimit.spring.web.Server.Stack;
 import java.util.ArrayList;
 import java.util.List;

@@ -3,7 +3,7 @@ package dev.ratelimit.sample.manual;
 import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.ratelimit.spring.rule.Settings;
+import dev.ratelimit.spring.config.Settings;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;

@@ -1,0 +1,87 @@
+package dev.ratelimit;
+
+import static java.util.concurrent.CompletableFuture.completedFuture;
+
+import java.time.Duration;
+import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One key of a {@link LiveLimit}. It is a cheap handle, and two for the same key are equal. This is for the starter.
+ */
+public sealed class Allowance permits MemoryLimiter {
+    final LiveLimit owner;
+    final Object key;
+
+    /** Null while the key follows its owner. */
+    private final @Nullable RateLimit ownLimit;
+
+    Allowance(LiveLimit owner, Object key, @Nullable RateLimit ownLimit) {
+        this.owner = owner;
+        this.key = key;
+        this.ownLimit = ownLimit;
+    }
+
+    /** The limit that this is a key of. */
+    public final LiveLimit owner() {
+        return owner;
+    }
+
+    /** The key, which may be {@link LiveLimit#NO_KEY}. */
+    public final Object key() {
+        return key;
+    }
+
+    /** The limit now in force for this key. A store carries the key's usage over to it. */
+    public final RateLimit limit() {
+        return ownLimit != null ? ownLimit : owner.limitOf(key);
+    }
+
+    /** How long that limit has been in force. One that came with this handle applies when first seen. */
+    public final long limitAgeNanos() {
+        return ownLimit != null ? 0 : owner.limitAgeNanos();
+    }
+
+    /** As {@link RateLimiter#peek}. */
+    public final Decision peek() {
+        return owner.line.peek(new Claim(this, 1, 0, 0)).join().get(0);
+    }
+
+    /** As {@link RateLimiter#settle}. */
+    public final void settle(Decision grant, long actualPermits) {
+        settleAsync(grant, actualPermits).join();
+    }
+
+    /** Like {@link #settle}, without blocking. Go on from it through {@link LiveLimit#onWorker}. */
+    public final CompletableFuture<Void> settleAsync(Decision grant, long actualPermits) {
+        Claim.checkPermits(actualPermits);
+        Change settle = grant.settlement(actualPermits);
+        return settle == null ? completedFuture(null) : owner.line.apply(this, settle);
+    }
+
+    /** As {@link RateLimiter#pause}. */
+    public final void pause(Duration duration) {
+        owner.line.apply(this, new Change.Pause(duration, false)).join();
+    }
+
+    /** As {@link RateLimiter#reset}. */
+    public final void reset() {
+        owner.line.apply(this, new Change.Reset(false)).join();
+    }
+
+    /** Whether the other handle would put the key under the same limit, now and after any change. */
+    final boolean followsSameLimitAs(Allowance other) {
+        return Objects.equals(ownLimit, other.ownLimit);
+    }
+
+    @Override
+    public final boolean equals(@Nullable Object other) {
+        return other instanceof Allowance that && owner == that.owner && key.equals(that.key);
+    }
+
+    @Override
+    public final int hashCode() {
+        return 31 * owner.hashCode() + key.hashCode();
+    }
+}

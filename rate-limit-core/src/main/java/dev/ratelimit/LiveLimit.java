@@ -1,0 +1,165 @@
+package dev.ratelimit;
+
+import dev.ratelimit.RateLimitStore.OnFailure;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+
+/**
+ * A limit in use, with an {@link Allowance} for each key. It alone says which {@link RateLimit} is in force: stores and
+ * waiters ask it. This is for the starter.
+ */
+public final class LiveLimit {
+    /** The key of calls that have none. It does not count as a key held. */
+    public static final Object NO_KEY = new Object();
+
+    final RateLimitStore store;
+    final Line line;
+
+    /** The usage, or under a shared store the stand-in for it. */
+    final MemoryUsage memory;
+
+    /** How many keys have waiters. The line writes it, and the direct path reads it. */
+    volatile int queueCount;
+
+    volatile boolean waived;
+    volatile OnFailure onStoreFailure = OnFailure.LOCAL;
+
+    private final String id;
+    private final Workers workers;
+    private volatile InForce inForce;
+
+    private record InForce(RateLimit common, Map<Object, RateLimit> byKey, long sinceNanos) {
+        RateLimit limitOf(Object key) {
+            return byKey.isEmpty() ? common : byKey.getOrDefault(key, common);
+        }
+    }
+
+    /**
+     * Starts with no usage in this JVM.
+     *
+     * @param id what a shared store knows it by, on every instance
+     */
+    public LiveLimit(String id, RateLimit limit, RateLimitStore store, Line line) {
+        this.id = id;
+        this.store = store;
+        this.line = line;
+        this.workers = line.newWorkers();
+        this.memory = new MemoryUsage(limit, line.time);
+        this.inForce = new InForce(limit, Map.of(), memory.originNanos);
+    }
+
+    /** One key for each KiB of the JVM's maximum heap. */
+    public static long defaultMaxKeys() {
+        return Runtime.getRuntime().maxMemory() / 1024;
+    }
+
+    /** What a shared store knows it by. */
+    public String id() {
+        return id;
+    }
+
+    /** The limit of keys that have none of their own. */
+    public RateLimit limit() {
+        return inForce.common;
+    }
+
+    /** The limit of one key. */
+    public RateLimit limitOf(Object key) {
+        return inForce.limitOf(key);
+    }
+
+    /** The allowance of a key, under whatever limit it has here from time to time. */
+    public Allowance allowance(Object key) {
+        return new Allowance(this, key, null);
+    }
+
+    /** The allowance of a key whose limit is chosen elsewhere. */
+    public Allowance allowance(Object key, RateLimit ownLimit) {
+        return new Allowance(this, key, ownLimit);
+    }
+
+    /**
+     * The direct path, which allocates nothing: takes the permits if they are there in memory and nobody waits. False is
+     * no refusal, so ask the {@link Line} then.
+     */
+    public boolean tryTake(Object key, RateLimit limit, long permits) {
+        return queueCount == 0 && store == MemoryStore.INSTANCE && memory.tryTake(key, limit, permits);
+    }
+
+    /** Changes {@link #limit()} from now on. */
+    public synchronized void setLimit(RateLimit limit) {
+        setLimits(limit, inForce.byKey);
+    }
+
+    /** Changes {@link #limit()} and the limits of single keys from now on. */
+    @SuppressWarnings("FutureReturnValueIgnored") // A shared store also learns the limit from each call.
+    public synchronized void setLimits(RateLimit common, Map<Object, RateLimit> byKey) {
+        InForce previous = inForce;
+        if (!common.equals(previous.common) || !byKey.equals(previous.byKey)) {
+            Allowance keyless = allowance(NO_KEY);
+            // Bookings go back under the limit that they were made under.
+            line.recall(keyless, true);
+            inForce = new InForce(common, new HashMap<>(byKey), line.time.nanoTime());
+            line.apply(keyless, new Change.CarryOver(previous::limitOf));
+        }
+    }
+
+    /** Grants no key anything new for that long. */
+    public void pauseAll(Duration duration) {
+        line.apply(allowance(NO_KEY), new Change.Pause(duration, true)).join();
+    }
+
+    /** Forgets all usage and all pauses. */
+    public void resetAll() {
+        line.apply(allowance(NO_KEY), new Change.Reset(true)).join();
+    }
+
+    /** Changes how many keys may be held in this JVM. Keys over a lower maximum stay until they are rested. */
+    public void setMaxKeys(long maxKeys) {
+        memory.keys.setMaxKeys(maxKeys);
+    }
+
+    /** While a limit is waived, those who were waiting for it no longer do. New calls must leave it out themselves. */
+    public synchronized void setWaived(boolean waived) {
+        if (this.waived != waived) {
+            this.waived = waived;
+            line.reschedule(allowance(NO_KEY), true);
+        }
+    }
+
+    /** Chooses what happens to calls while a shared store is down. */
+    public void setOnStoreFailure(OnFailure policy) {
+        onStoreFailure = policy;
+    }
+
+    /** How many keys are held in this JVM. */
+    public long keyCount() {
+        return memory.keys.count();
+    }
+
+    /** A store's future as users' code may have it: done already, or completed on one of this limit's workers. */
+    public <T> CompletableFuture<T> onWorker(CompletableFuture<T> step) {
+        return step.isDone() ? step : step.whenCompleteAsync((value, failure) -> {}, workersForCaller());
+    }
+
+    Executor workersForCaller() {
+        return workers.forCaller();
+    }
+
+    @SuppressWarnings("NonAtomicVolatileUpdate") // Under the line's lock.
+    void countQueues(int change) {
+        queueCount += change;
+    }
+
+    boolean isShared() {
+        return store != MemoryStore.INSTANCE;
+    }
+
+    long limitAgeNanos() {
+        long sinceNanos = inForce.sinceNanos;
+        return line.time.nanoTime() - sinceNanos;
+    }
+}

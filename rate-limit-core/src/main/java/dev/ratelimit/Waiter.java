@@ -1,0 +1,124 @@
+package dev.ratelimit;
+
+import static java.util.Objects.requireNonNull;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/** A call in the {@link Line}, whose lock guards it. Its times are the line's. */
+final class Waiter {
+    private static final int MAX_LATE_STARTS = 10;
+
+    final List<Claim> claims;
+    final long order;
+    final boolean forRequest;
+    final long arrivedNanos;
+
+    /** Has the call's own thread, or a worker, look at the line again. */
+    final Consumer<Waiter> wake;
+
+    /** The claim that holds it longest. It stands in that allowance's queue. */
+    Claim holder;
+
+    /** Null once it has left, and while it is set aside because its thread does not come. */
+    @Nullable
+    QueueScheduler queue;
+
+    @Nullable
+    Booking booking;
+
+    /** When to check whether its time is up. */
+    long deadlineNanos;
+
+    boolean woken;
+    boolean polling;
+    volatile @Nullable List<Decision> outcome;
+
+    /** Whether other instances keep taking its turn. */
+    boolean overtaken;
+
+    private long firstSinceNanos;
+
+    /** The wait that it was told on becoming first in its queue, or 0. */
+    private long turnNanos;
+
+    private long turnInLastQueueNanos;
+    private int moves;
+    private int lateStarts;
+
+    Waiter(List<Claim> claims, long order, boolean forRequest, long arrivedNanos, Consumer<Waiter> wake) {
+        this.claims = claims;
+        this.order = order;
+        this.forRequest = forRequest;
+        this.arrivedNanos = arrivedNanos;
+        this.wake = wake;
+        this.holder = claims.get(0);
+    }
+
+    /** Its claims, less those on limits that have been switched off since it came. */
+    List<Claim> enforcedClaims() {
+        List<Claim> enforced = new ArrayList<>(claims);
+        enforced.removeIf(claim -> claim.allowance().owner.waived);
+        return enforced;
+    }
+
+    /** The latest start that its holder's {@code maxWait} allows. */
+    long latestStartNanos() {
+        return Saturating.add(arrivedNanos, holder.maxWaitNanos());
+    }
+
+    boolean isDue(long nowNanos) {
+        return booking != null
+                && booking.startNanos() <= nowNanos
+                && booking.missingFor(this).isEmpty();
+    }
+
+    /** From when its booking is stale. Each miss allows more, so that calls still start on an overloaded machine. */
+    long tooLateNanos(long marginNanos) {
+        return Saturating.add(requireNonNull(booking).startNanos(), marginNanos << (2 * lateStarts));
+    }
+
+    void noteLateStart() {
+        lateStarts = Math.min(MAX_LATE_STARTS, lateStarts + 1);
+    }
+
+    /** Takes note of the wait that it was told as the first, and returns how much later that ends than it first did. */
+    long noteTurn(long nowNanos, long waitNanos) {
+        if (turnNanos == 0) {
+            firstSinceNanos = nowNanos;
+            turnNanos = waitNanos;
+        }
+        return (nowNanos - firstSinceNanos) + (waitNanos - turnNanos);
+    }
+
+    long firstForNanos(long nowNanos) {
+        return nowNanos - firstSinceNanos;
+    }
+
+    void forgetTurn() {
+        turnNanos = 0;
+        overtaken = false;
+    }
+
+    void moveTo(Claim next) {
+        holder = next;
+        turnInLastQueueNanos = turnNanos;
+        moves++;
+        forgetTurn();
+    }
+
+    /**
+     * How far ahead it may book all its claims together. Two busy allowances may never be free at the same moment, and
+     * would pass it to and fro for ever. So in the end it keeps one idle, for no longer than that one kept it waiting.
+     */
+    long mayKeepIdleNanos() {
+        return moves < 2 ? 0 : turnInLastQueueNanos;
+    }
+
+    /** Ends the wait with these answers. The claims that they leave out pass free. */
+    void end(List<Claim> answered, List<Decision> answers) {
+        outcome = Stacks.merged(claims, claims.stream().map(Decision::free).toList(), answered, answers);
+    }
+}

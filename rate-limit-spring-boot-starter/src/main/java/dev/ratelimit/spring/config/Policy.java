@@ -1,0 +1,72 @@
+package dev.ratelimit.spring.config;
+
+import static java.util.Objects.requireNonNullElse;
+
+import dev.ratelimit.RateLimit;
+import dev.ratelimit.RateLimitStore.OnFailure;
+import dev.ratelimit.spring.config.RateLimitProperties.Store;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Everything that annotations and properties say of one limit, merged. It is replaced whole on a refresh.
+ *
+ * @param id what it is known by, however its name is spelled
+ * @param name the name that it was given, or one made from its method
+ * @param named whether the name was given. A made one tells of classes and methods, so it stays out of responses.
+ * @param rate the settings that {@code configured} was made from
+ * @param configured the limit to start from. Code or an operator may have changed the one in force since.
+ * @param overrides the limits of single keys
+ * @param enabled whether the limit applies
+ * @param dryRun whether refusals are only counted
+ * @param ownMaxWait the limit's own property, which beats its annotations
+ * @param defaultMaxWait the wait of calls that say nothing of it
+ * @param longestMaxWait the longest wait that any of its calls has
+ * @param maxKeys the most keys held in memory
+ * @param httpStatus the status of a refusal
+ * @param store where usage is kept
+ * @param onStoreFailure what happens while a shared store is down
+ * @param methods the methods that it is on
+ * @param routes the routes that name it
+ */
+public record Policy(
+        String id,
+        String name,
+        boolean named,
+        RateLayer rate,
+        RateLimit configured,
+        Map<String, RateLimit> overrides,
+        boolean enabled,
+        boolean dryRun,
+        @Nullable Duration ownMaxWait,
+        Duration defaultMaxWait,
+        Duration longestMaxWait,
+        long maxKeys,
+        int httpStatus,
+        Store store,
+        OnFailure onStoreFailure,
+        List<String> methods,
+        List<String> routes) {
+
+    /** How long a call may wait, given what its annotation says of that. */
+    public Duration maxWait(@Nullable Duration annotated) {
+        return requireNonNullElse(ownMaxWait, requireNonNullElse(annotated, defaultMaxWait));
+    }
+
+    /** What the limit would be with these settings laid over the configured ones. */
+    public RateLimit adjusted(RateLimitProperties.Rate change) {
+        return RateLayer.merge(name, List.of(new RateLayer("The change", change), rate))
+                .toLimit();
+    }
+
+    /** What to tell the operator if a source has dropped settings of a lower one. */
+    public Optional<String> respelling() {
+        return rate.respelled()
+                ? Optional.of("The limit '" + name + "' is " + configured + ". " + rate.where()
+                        + " spells the rate another way, so any algorithm, burst and warmup below it are dropped.")
+                : Optional.empty();
+    }
+}

@@ -1,0 +1,186 @@
+package dev.ratelimit.spring.config;
+
+import dev.ratelimit.Algorithm;
+import dev.ratelimit.RateLimitStore;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+import org.springframework.boot.context.properties.ConfigurationProperties;
+import org.springframework.boot.context.properties.bind.DefaultValue;
+
+/**
+ * The {@code rate-limit.*} properties.
+ *
+ * @param enabled Whether limits apply. When false every call passes, and the beans are still there.
+ * @param mode How annotated methods are intercepted.
+ * @param store Where usage is kept, unless a limit says otherwise.
+ * @param order Order of the advice. The default is inside Spring Security's, and outside transactions and caching.
+ * @param defaults Settings for limits that do not state their own.
+ * @param limits Limits by name. Their settings beat the annotation's.
+ * @param routes Paths to limit without an annotation.
+ * @param web Settings for HTTP.
+ * @param redis Settings for the Redis store. The connection itself comes from spring.data.redis.
+ */
+@ConfigurationProperties(RateLimitProperties.PREFIX)
+public record RateLimitProperties(
+        @DefaultValue("true") boolean enabled,
+        @DefaultValue("proxy") Mode mode,
+        @DefaultValue("memory") Store store,
+
+        @DefaultValue("" + RateLimitProperties.DEFAULT_ORDER)
+        int order,
+
+        @DefaultValue Defaults defaults,
+        @DefaultValue Map<String, Limit> limits,
+        @DefaultValue List<Route> routes,
+        @DefaultValue Web web,
+        @DefaultValue Redis redis) {
+
+    /** What all the properties start with. */
+    public static final String PREFIX = "rate-limit";
+
+    /** Spring Security's method advice ends at 600; transactions and caching have the lowest precedence. */
+    public static final int DEFAULT_ORDER = 1000;
+
+    /** How annotated methods are intercepted. */
+    public enum Mode {
+        /** Spring AOP proxies, which need no set-up. */
+        PROXY,
+        /** AspectJ's weaver, which also reaches self-calls and private methods. */
+        ASPECTJ
+    }
+
+    /** Where usage is kept. */
+    public enum Store {
+        /** In this JVM: each instance has its own allowance. */
+        MEMORY,
+        /** In Redis or Valkey: all instances share one allowance. */
+        REDIS
+    }
+
+    /**
+     * Settings for limits that do not state their own.
+     *
+     * @param maxWait How long a call may wait for its permits, or "forever".
+     * @param maxKeys Most keys that a limit holds in memory. The default is one for each KiB of the maximum heap.
+     * @param dryRun Whether to only count what would be refused, and delay or refuse nothing.
+     * @param httpStatus HTTP status of a refusal.
+     * @param onStoreFailure What happens to calls while Redis cannot be reached.
+     */
+    public record Defaults(
+            @DefaultValue("0") Duration maxWait,
+            @Nullable Long maxKeys,
+            @DefaultValue("false") boolean dryRun,
+            @DefaultValue("429") int httpStatus,
+            @DefaultValue("local") RateLimitStore.OnFailure onStoreFailure) {}
+
+    /**
+     * One named limit.
+     *
+     * @param permitsPerSecond Rate of a token bucket or, with a warm-up, of a smooth warming-up limit.
+     * @param permits With "per", the most permits in any window.
+     * @param per Period of "permits", with a unit.
+     * @param algorithm Another algorithm for either spelling of the rate.
+     * @param burst How many permits a token bucket or a smooth bursty limit saves up.
+     * @param warmup How long a smooth warming-up limit takes to reach its rate.
+     * @param overrides Other rates for single keys. Write each key as "[key]".
+     * @param enabled Whether this limit applies.
+     * @param store Where usage is kept.
+     * @param maxWait How long a call may wait for its permits, or "forever".
+     * @param maxKeys Most keys held in memory.
+     * @param dryRun Whether to only count what would be refused, and delay or refuse nothing.
+     * @param httpStatus HTTP status of a refusal.
+     * @param onStoreFailure What happens to calls while Redis cannot be reached.
+     */
+    public record Limit(
+            @Nullable Double permitsPerSecond,
+            @Nullable Long permits,
+            @Nullable Duration per,
+            @Nullable Algorithm algorithm,
+            @Nullable Long burst,
+            @Nullable Duration warmup,
+            @DefaultValue Map<String, Rate> overrides,
+            @Nullable Boolean enabled,
+            @Nullable Store store,
+            @Nullable Duration maxWait,
+            @Nullable Long maxKeys,
+            @Nullable Boolean dryRun,
+            @Nullable Integer httpStatus,
+            RateLimitStore.@Nullable OnFailure onStoreFailure) {
+
+        static final Limit UNSET =
+                new Limit(null, null, null, null, null, null, Map.of(), null, null, null, null, null, null, null);
+    }
+
+    /**
+     * What one source says of a rate.
+     *
+     * @param permitsPerSecond Rate of a token bucket or, with a warm-up, of a smooth warming-up limit.
+     * @param permits With "per", the most permits in any window.
+     * @param per Period of "permits", with a unit.
+     * @param algorithm Another algorithm for either spelling of the rate.
+     * @param burst How many permits a token bucket or a smooth bursty limit saves up.
+     * @param warmup How long a smooth warming-up limit takes to reach its rate.
+     */
+    public record Rate(
+            @Nullable Double permitsPerSecond,
+            @Nullable Long permits,
+            @Nullable Duration per,
+            @Nullable Algorithm algorithm,
+            @Nullable Long burst,
+            @Nullable Duration warmup) {
+
+        static final Rate UNSET = new Rate(null, null, null, null, null, null);
+    }
+
+    /**
+     * A path that a limit applies to.
+     *
+     * @param path Path pattern, as for a request mapping.
+     * @param methods HTTP methods. The default is all.
+     * @param limit Name of the limit.
+     * @param key Expression for who is calling, such as clientIp.
+     * @param cost Expression for how many permits a request takes.
+     * @param condition Expression for whether the limit applies to a request.
+     */
+    public record Route(
+            @DefaultValue("") String path,
+            @DefaultValue List<String> methods,
+            @DefaultValue("") String limit,
+            @DefaultValue("") String key,
+            @DefaultValue("") String cost,
+            @DefaultValue("") String condition) {}
+
+    /** Which headers tell clients where they stand. */
+    public enum Headers {
+        /** X-RateLimit-Limit, -Remaining and -Reset, for the tightest limit. */
+        X_RATELIMIT,
+        /** RateLimit-Policy and RateLimit, for every limit. */
+        IETF,
+        /** None, though a refusal still has Retry-After. */
+        NONE
+    }
+
+    /**
+     * Settings for HTTP.
+     *
+     * @param headers Which headers tell clients where they stand.
+     * @param trustedProxies Addresses or CIDR ranges of the proxies whose X-Forwarded-For is believed.
+     * @param ipv6PrefixLength How many leading bits of an IPv6 address make one client.
+     */
+    public record Web(
+            @DefaultValue("x-ratelimit") Headers headers,
+            @DefaultValue List<String> trustedProxies,
+            @DefaultValue("56") int ipv6PrefixLength) {}
+
+    /**
+     * Settings for the Redis store.
+     *
+     * @param timeout How long a call waits for Redis before it follows on-store-failure.
+     * @param keyPrefix What all keys start with. The default is "rate-limit:" and the application's name.
+     */
+    public record Redis(
+            @DefaultValue("250ms") Duration timeout,
+            @Nullable String keyPrefix) {}
+}

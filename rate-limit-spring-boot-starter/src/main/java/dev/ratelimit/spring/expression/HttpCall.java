@@ -1,0 +1,37 @@
+package dev.ratelimit.spring.expression;
+
+import dev.ratelimit.Decision;
+import dev.ratelimit.spring.RateLimitExceededException;
+import dev.ratelimit.spring.limit.NamedLimit;
+import org.jspecify.annotations.Nullable;
+
+/** The HTTP request that a call is part of, on either web stack. It is also the key of one in a Reactor context. */
+public interface HttpCall {
+    /** The client's address, in a form that it cannot forge or vary. */
+    String clientIp();
+
+    /** The authenticated user, if any. */
+    @Nullable
+    String principalName();
+
+    /** The first value of a request header. */
+    @Nullable
+    String header(String name);
+
+    /** The first value of a request parameter. */
+    @Nullable
+    String param(String name);
+
+    /** Tells the client where it stands with a limit. */
+    void report(NamedLimit limit, Decision decision);
+
+    /** Hears that the controller method itself was refused, and that no fallback answered. */
+    default void threw(RateLimitExceededException refusal) {}
+
+    /** Finds the request that this thread is serving. */
+    interface Source {
+        /** The request, or null outside one. */
+        @Nullable
+        HttpCall current();
+    }
+}

@@ -1,0 +1,199 @@
+package dev.ratelimit.spring.limit;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.ratelimit.Line;
+import dev.ratelimit.spring.config.InvalidRateLimitException;
+import dev.ratelimit.spring.config.Policies;
+import dev.ratelimit.spring.config.Policy;
+import dev.ratelimit.spring.config.RateLimitProperties;
+import dev.ratelimit.spring.config.RateLimitProperties.Store;
+import dev.ratelimit.spring.config.Settings;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeSet;
+import java.util.function.Consumer;
+import org.apache.commons.logging.Log;
+import org.apache.commons.logging.LogFactory;
+import org.jspecify.annotations.Nullable;
+
+/** Every limit of the application, by name. A change is worked out whole as a {@link Draft}, and then swapped in. */
+public final class Limits {
+    private static final Log log = LogFactory.getLog(Limits.class);
+
+    private final Collaborators collaborators;
+    private final List<Consumer<NamedLimit>> observers = new ArrayList<>();
+    private volatile InForce inForce;
+
+    /** Finds each limit by its id, and by the name that it was given. */
+    private record InForce(Policies policies, Map<String, NamedLimit> byId, Map<String, NamedLimit> byName) {}
+
+    /** Starts with no limits: they come with the first {@link #extend}. */
+    Limits(Settings settings, Collaborators collaborators) {
+        this.collaborators = collaborators;
+        this.inForce = new InForce(new Policies(settings), Map.of(), Map.of());
+    }
+
+    /** The properties now in force. */
+    public Settings settings() {
+        return inForce.policies.settings();
+    }
+
+    /** Where the calls of all limits wait. */
+    public Line line() {
+        return collaborators.line();
+    }
+
+    /** Takes in more annotations, and has a part find its limits. */
+    public synchronized void extend(Collection<Policies.Use> uses, Refreshable part) {
+        swapIn(inForce.policies.with(uses), List.of(part));
+    }
+
+    /** Applies changed properties to every limit and part, or throws and changes nothing. */
+    synchronized void refresh(Settings next, List<Refreshable> parts) {
+        RateLimitProperties now = settings().properties();
+        if (next.properties().mode() != now.mode()
+                || next.properties().order() != now.order()
+                || !next.properties().redis().equals(now.redis())) {
+            throw new InvalidRateLimitException(
+                    "rate-limit.mode, .order and .redis",
+                    "they cannot change while running",
+                    "Restart the application");
+        }
+        swapIn(inForce.policies.under(next), parts);
+    }
+
+    /** The limit with that name, however it is spelled. */
+    public @Nullable NamedLimit find(String name) {
+        InForce current = inForce;
+        NamedLimit limit = current.byName.get(name);
+        return limit != null ? limit : current.byId.get(Settings.idOf(name));
+    }
+
+    /** The limit with that name, which must exist unless it is switched off. */
+    NamedLimit get(String name) {
+        NamedLimit limit = find(name);
+        if (limit != null) {
+            return limit;
+        }
+        if (settings().isEnabled(Settings.idOf(name))) {
+            throw new IllegalArgumentException("No rate limit is named '" + name + "'. Set " + Settings.propertyOf(name)
+                    + ".permits-per-second, or use one of " + new TreeSet<>(inForce.byName.keySet()));
+        }
+        extend(List.of(), draft -> {
+            draft.limitNamed(name, name);
+            return () -> {};
+        });
+        return requireNonNull(find(name));
+    }
+
+    /** All limits, sorted by name. */
+    public List<NamedLimit> all() {
+        return inForce.byId.values().stream()
+                .sorted(Comparator.comparing(NamedLimit::name))
+                .toList();
+    }
+
+    /** Shows the observer each limit, now and as more are made. */
+    public synchronized void observe(Consumer<NamedLimit> observer) {
+        observers.add(observer);
+        all().forEach(observer);
+    }
+
+    void logUnused() {
+        inForce.policies
+                .unused()
+                .forEach(property -> log.warn(property
+                        + " is named by no method or route. Unless code asks the registry for it, it limits nothing."));
+    }
+
+    private void swapIn(Policies policies, List<Refreshable> parts) {
+        Draft draft = new Draft(policies);
+        List<Runnable> steps = parts.stream().map(part -> part.prepare(draft)).toList();
+
+        // Nothing from here on can fail. A limit that has lost its properties goes on as it was, since code may hold
+        // it.
+        InForce previous = inForce;
+        Map<String, NamedLimit> byName = new HashMap<>(previous.byName);
+        draft.changes.forEach((limit, policy) -> byName.put(policy.name(), limit));
+        inForce = new InForce(policies, draft.byId, byName);
+        draft.changes.forEach((limit, policy) -> {
+            boolean isNew = !previous.byId.containsKey(policy.id());
+            if (isNew || !policy.respelling().equals(limit.policy().respelling())) {
+                policy.respelling().ifPresent(log::info);
+            }
+            limit.apply(policy);
+            if (isNew) {
+                observers.forEach(observer -> observer.accept(limit));
+            }
+        });
+        steps.forEach(Runnable::run);
+    }
+
+    /** The limits as they would be. Until it is swapped in, nothing else sees its new limits or its policies. */
+    public final class Draft {
+        private final Policies policies;
+        private final Map<String, NamedLimit> byId = new HashMap<>(inForce.byId);
+        private final Map<NamedLimit, Policy> changes = new LinkedHashMap<>();
+
+        private Draft(Policies policies) {
+            this.policies = policies;
+            policies.all().forEach(this::limitOf);
+        }
+
+        /** The policies that it would put in force. */
+        public Policies policies() {
+            return policies;
+        }
+
+        /** The limit that a route or code names. */
+        public NamedLimit limitNamed(String name, String askedBy) {
+            return limitOf(policies.of(name, askedBy));
+        }
+
+        /** The limit that has one of its policies. */
+        @SuppressWarnings("ReferenceEquality")
+        public NamedLimit limitOf(Policy policy) {
+            NamedLimit limit = byId.get(policy.id());
+            if (limit == null) {
+                limit = new NamedLimit(policy, sharedStoreFor(policy), collaborators);
+                byId.put(policy.id(), limit);
+                changes.put(limit, policy);
+            } else if (limit.policy() != policy && changes.put(limit, policy) == null) {
+                if (policy.store() != limit.policy().store()) {
+                    throw invalid(policy, "its usage cannot move to another store", "Restart the application");
+                }
+                sharedStoreFor(policy);
+            }
+            return limit;
+        }
+
+        private @Nullable SharedStore sharedStoreFor(Policy policy) {
+            SharedStore shared = policy.store() == Store.MEMORY ? null : collaborators.sharedStore();
+            if (shared == null && policy.store() != Store.MEMORY && policy.enabled()) {
+                throw invalid(
+                        policy,
+                        "its store is Redis, but the application has no Lettuce connection factory",
+                        "Add spring-boot-starter-data-redis with its default client, or set rate-limit.store to memory");
+            }
+            try {
+                if (shared != null) {
+                    shared.check(policy.configured());
+                    policy.overrides().values().forEach(shared::check);
+                }
+                return shared;
+            } catch (IllegalArgumentException e) {
+                throw invalid(policy, String.valueOf(e.getMessage()), "Count in larger units");
+            }
+        }
+
+        private static InvalidRateLimitException invalid(Policy policy, String cause, String cure) {
+            return new InvalidRateLimitException("The limit '" + policy.name() + "'", cause, cure);
+        }
+    }
+}
