@@ -1,5 +1,6 @@
 package dev.ratelimit;
 
+import java.util.stream.Stream;
 import static dev.ratelimit.Saturating.NEVER;
 import static java.util.Objects.requireNonNull;
 
@@ -44,10 +45,10 @@ public final class Line {
     private final AtomicLong pendingCalls = new AtomicLong();
 
     private final Map<Allowance, QueueScheduler> queues = new HashMap<>();
+    private final Set<QueueScheduler> withBookings = new LinkedHashSet<>();
     private final Set<Waiter> waiters = new LinkedHashSet<>();
     private final Set<QueueScheduler> toAdvance = new LinkedHashSet<>();
     private final Queue<Runnable> afterLock = new ConcurrentLinkedQueue<>();
-    private volatile boolean hasWaiters;
     private boolean closedToRequests;
     private boolean closed;
 
@@ -169,19 +170,11 @@ public final class Line {
 
     /** Changes an allowance in its store, and has that apply to those who wait for it. */
     CompletableFuture<Void> apply(Allowance allowance, Change change) {
-        LiveLimit owner = allowance.owner;
-        if (change instanceof Change.Settle) {
-            CompletableFuture<Void> settled = owner.store.apply(allowance, change);
-            return settled.isDone() && owner.queueCount == 0
-                    ? settled
-                    : settled.thenRun(() -> {
-                        if (owner.queueCount > 0) {
-                            locked(() -> askAgain(allowance));
-                        }
-                    });
+        if (change instanceof Change.Settle settle) {
+            return settle(allowance, settle);
         }
         recall(allowance, isForAllKeys(change));
-        return owner.store.apply(allowance, change).thenRun(() -> reschedule(allowance, isForAllKeys(change)));
+        return allowance.owner.store.apply(allowance, change).thenRun(() -> reschedule(allowance, isForAllKeys(change)));
     }
 
     static boolean isForAllKeys(Change change) {
@@ -256,26 +249,33 @@ public final class Line {
             refuse(waiter, asked, answers);
         } else if (!holder.allowance().equals(waiter.holder.allowance())) {
             takeOutOfQueue(waiter);
-            waiter.moveTo(holder);
+            waiter.moveTo(holder, nowNanos());
             join(waiter);
         }
-    }
-
-    /** Checks a waiter that need not be first, because its time is up or more have come before it than it knew. */
-    void review(Waiter waiter) {
-        List<Claim> asked = behind(waiter.enforcedClaims(), waiter.order, null);
-        CompletableFuture<List<Decision>> answer = QueueScheduler.ask(asked, Stacks::peek);
-        whenAnswered(answer, () -> {
-            if (waiter.queue != null && waiter.booking == null && !Stacks.allAllowed(answer.join())) {
-                judge(waiter, asked, answer.join());
-            }
-        });
     }
 
     void wake(Waiter waiter) {
         if (!waiter.woken && !waiter.polling) {
             waiter.woken = true;
             afterLock.add(() -> waiter.wake.accept(waiter));
+        }
+    }
+
+    /** Whether a waiter's turn belongs to an earlier one, who is held by another allowance that both want. */
+    boolean hasEarlierElsewhere(Waiter waiter) {
+        for (Claim claim : waiter.claims) {
+            QueueScheduler queue = queues.get(claim.allowance());
+            if (queue != null && queue != waiter.queue && queue.hasEarlierOn(waiter.holder.allowance(), waiter.order)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    void askAgain(Allowance allowance) {
+        QueueScheduler queue = queues.get(allowance);
+        if (queue != null) {
+            queue.askAgain();
         }
     }
 
@@ -291,6 +291,16 @@ public final class Line {
 
     int queueCount() {
         return queues.size();
+    }
+
+    private CompletableFuture<Void> settle(Allowance allowance, Change.Settle settle) {
+        LiveLimit owner = allowance.owner;
+        // A bucket refunds nothing past a booking. In a shared store that stays, since others may have booked behind it.
+        if (!owner.isShared() && settle.actualPermits() < settle.grant().permits()) {
+            forEachQueueOn(allowance, false, QueueScheduler::giveBackBookings);
+        }
+        CompletableFuture<Void> settled = owner.store.apply(allowance, settle);
+        return settled.isDone() && owner.waiterCount == 0 ? settled : settled.thenRun(() -> forEachQueueOn(allowance, false, QueueScheduler::askAgain));
     }
 
     /** Taken before the store is asked, since its answers may come in another order. */
@@ -347,14 +357,14 @@ public final class Line {
         locked(() -> {
             waiter.holder = asked.get(Stacks.longestWait(answers));
             waiters.add(waiter);
-            hasWaiters = true;
+            waiter.claims.forEach(claim -> claim.allowance().owner.countWaiters(1));
             if (isShutOut(waiter)) {
                 refuseAsShuttingDown(waiter);
                 return;
             }
             join(waiter);
             if (!behind(waiter.claims, waiter.order, null).equals(asked)) {
-                review(waiter);
+                requireNonNull(waiter.queue).review(waiter);
             }
         });
     }
@@ -445,32 +455,28 @@ public final class Line {
         return closed || (closedToRequests && waiter.forRequest);
     }
 
-    /** It counted as ahead of later calls on each of its allowances, which may now go sooner. */
-    private void takeOutOfQueue(Waiter waiter) {
+    private static void takeOutOfQueue(Waiter waiter) {
         if (waiter.queue != null) {
             waiter.queue.remove(waiter);
-            waiter.claims.forEach(claim -> askAgain(claim.allowance()));
         }
     }
 
     private boolean forget(Waiter waiter) {
         boolean wasWaiting = waiters.remove(waiter);
-        hasWaiters = !waiters.isEmpty();
+        if (wasWaiting) {
+            waiter.claims.forEach(claim -> claim.allowance().owner.countWaiters(-1));
+        }
         return wasWaiting;
     }
 
-    private void askAgain(Allowance allowance) {
-        QueueScheduler queue = queues.get(allowance);
-        if (queue != null) {
-            queue.askAgain();
-        }
-    }
-
+    /** The queues of an allowance or of its whole limit, and those in which a stack has booked it. */
     private void forEachQueueOn(Allowance allowance, boolean allKeys, Consumer<QueueScheduler> action) {
-        if (hasWaiters) {
+        if (allowance.owner.waiterCount > 0) {
             Predicate<Allowance> changes = other -> allKeys ? other.owner == allowance.owner : other.equals(allowance);
-            locked(() -> queues.values().stream()
+            locked(() -> Stream.concat(
+                            allKeys ? queues.values().stream() : Stream.ofNullable(queues.get(allowance)), withBookings.stream())
                     .filter(queue -> queue.dependsOn(changes))
+                    .distinct()
                     .toList()
                     .forEach(action));
         }
@@ -481,6 +487,11 @@ public final class Line {
             QueueScheduler queue = toAdvance.iterator().next();
             toAdvance.remove(queue);
             queue.advance();
+            if (queue.hasBookings()) {
+                withBookings.add(queue);
+            } else {
+                withBookings.remove(queue);
+            }
         }
     }
 

@@ -24,6 +24,9 @@ public final class LiveLimit {
     /** How many keys have waiters. The line writes it, and the direct path reads it. */
     volatile int queueCount;
 
+    /** How many waiters want permits of it, whichever limit holds them. */
+    volatile int waiterCount;
+
     volatile boolean waived;
     volatile OnFailure onStoreFailure = OnFailure.LOCAL;
 
@@ -152,6 +155,11 @@ public final class LiveLimit {
     @SuppressWarnings("NonAtomicVolatileUpdate") // Under the line's lock.
     void countQueues(int change) {
         queueCount += change;
+    }
+
+    @SuppressWarnings("NonAtomicVolatileUpdate") // Under the line's lock.
+    void countWaiters(int change) {
+        waiterCount += change;
     }
 
     boolean isShared() {

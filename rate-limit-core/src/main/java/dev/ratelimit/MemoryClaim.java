@@ -52,9 +52,10 @@ final class MemoryClaim {
         return true;
     }
 
-    /** How long until this claim alone could start. */
+    /** How far ahead this claim alone would be booked. Nothing is booked during a pause, which may yet change. */
     long waitNanos() {
-        return fits() ? state.pace.nanosUntil(startTicks, nowTicks, nowNanos) : NEVER;
+        boolean paused = fromTicks > nowTicks && claim.permits() > 0;
+        return fits() && !paused ? state.pace.nanosUntil(startTicks, nowTicks, nowNanos) : NEVER;
     }
 
     /** A key enters the table only if the call would leave a mark. */
@@ -95,9 +96,8 @@ final class MemoryClaim {
         Pace pace = state.pace;
         if (waitNanos > 0) {
             startTicks = Math.max(startTicks, pace.ticksAt(Saturating.add(nowNanos, waitNanos)));
-            usage.noteBooking(pace, nowTicks, fromTicks);
         }
-        boolean skipsAhead = state instanceof Bucket && startTicks > Math.max(fromTicks, word);
+        boolean skipsAhead = state instanceof Bucket && startTicks > Math.max(nowTicks, word);
         long spareTicks = state.spareTicks(word, startTicks) - costTicks();
         word = state.record(word, nowTicks, startTicks, costTicks());
         long restedTicks = state.restedTicks(word);

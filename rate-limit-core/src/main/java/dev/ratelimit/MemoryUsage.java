@@ -1,6 +1,5 @@
 package dev.ratelimit;
 
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Function;
 
 /**
@@ -14,9 +13,6 @@ final class MemoryUsage {
     final long originNanos;
     final KeyTable keys;
     private volatile long allPausedUntilNanos;
-
-    /** The latest end of a pause for which a caller has been booked. */
-    private final AtomicLong bookedForNanos = new AtomicLong();
 
     MemoryUsage(RateLimit limit, TimeSource time) {
         this.time = time;
@@ -75,12 +71,6 @@ final class MemoryUsage {
             return nowTicks;
         }
         return pace.ticksNotBefore(Math.max(pace.pausedUntilNanos, allUntilNanos));
-    }
-
-    void noteBooking(Pace pace, long nowTicks, long fromTicks) {
-        if (fromTicks > nowTicks) {
-            bookedForNanos.accumulateAndGet(pace.nanosAt(fromTicks), Math::max);
-        }
     }
 
     private void settle(Allowance allowance, Change.Settle settle) {
@@ -196,13 +186,7 @@ final class MemoryUsage {
         if (next.limit.algorithm() != pace.limit.algorithm() || next.permitTicks == 0 || pace.permitTicks == 0) {
             return State.rested(next);
         }
-        // Callers may be booked for the end of a pause. The time until then is no debt, so it must not be rescaled.
-        long resumeNanos = Math.max(nowNanos, Math.max(pace.pausedUntilNanos, allPausedUntilNanos));
-        boolean bookedAhead = !(state instanceof Window)
-                && bookedForNanos.get() >= resumeNanos
-                && state.restedTicks(word) > pace.ticksAt(resumeNanos);
-        long atNanos = bookedAhead ? resumeNanos : nowNanos;
-        return state.carriedTo(next, word, pace.ticksAt(atNanos), next.ticksAt(atNanos));
+        return state.carriedTo(next, word, pace.ticksAt(nowNanos), next.ticksAt(nowNanos));
     }
 
     private long nowNanos() {

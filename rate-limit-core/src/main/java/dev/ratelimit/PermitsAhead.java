@@ -37,6 +37,10 @@ final class PermitsAhead {
         }
     }
 
+    boolean has(Allowance allowance) {
+        return totals.containsKey(allowance);
+    }
+
     /** The claim of a call that goes after these waiters. */
     Claim addedTo(Claim claim) {
         Total total = totals.get(claim.allowance());

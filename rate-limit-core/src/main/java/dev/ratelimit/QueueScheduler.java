@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class QueueScheduler {
     /** How late a timer or a thread may ordinarily be. */
-    private static final long MIN_MARGIN_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
+    static final long MIN_MARGIN_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
 
     private static final long MAX_MARGIN_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
 
@@ -53,7 +53,7 @@ final class QueueScheduler {
     private @Nullable Future<?> alarm;
     private long alarmAtNanos = NEVER;
 
-    private record Question(Waiter waiter, List<Claim> claims, CompletableFuture<List<Decision>> answer) {}
+    private record Question(Waiter waiter, List<Claim> claims, CompletableFuture<List<Decision>> answer, boolean takes) {}
 
     QueueScheduler(Line line, Allowance allowance) {
         this.line = line;
@@ -61,7 +61,7 @@ final class QueueScheduler {
     }
 
     /** Asks a store on behalf of waiters, who must get an answer whatever happens. */
-    static CompletableFuture<List<Decision>> ask(
+    private static CompletableFuture<List<Decision>> ask(
             List<Claim> claims, Function<List<Claim>, CompletableFuture<List<Decision>>> step) {
         return claims.isEmpty()
                 ? completedFuture(List.of())
@@ -89,7 +89,8 @@ final class QueueScheduler {
         waiting.remove(waiter);
         waiter.queue = null;
         handOut(freed);
-        line.advanceSoon(this);
+        // It counted as ahead of later calls on each of its allowances.
+        waiter.claims.forEach(claim -> line.askAgain(claim.allowance()));
     }
 
     /** Ends the wait with a grant, if that is due. */
@@ -107,8 +108,27 @@ final class QueueScheduler {
                 booking.grants().stream()
                         .map(grant -> grant.afterWaiting(Math.max(0, waitedNanos)))
                         .toList());
+        waiter.claims.stream().map(Claim::allowance).filter(other -> !other.equals(allowance)).forEach(line::askAgain);
         line.advanceSoon(this);
         return true;
+    }
+
+    /** Asks for a waiter that need not be first, because its time is up or more have come before it than it knew. */
+    void review(Waiter waiter) {
+        List<Claim> claims = line.behind(waiter.enforcedClaims(), waiter.order, null);
+        CompletableFuture<List<Decision>> answer = ask(claims, asked -> Stacks.reserve(asked, 0));
+        int recallsBefore = recalls;
+        line.whenAnswered(answer, () -> {
+            Booking booking = Booking.of(claims, answer.join(), line.nowNanos());
+            if (waiter.queue != this || waiter.booking != null || recalls != recallsBefore) {
+                booking.giveBack();
+            } else if (Stacks.allAllowed(booking.grants())) {
+                book(waiter, booking, 0);
+                askAgain();
+            } else {
+                line.judge(waiter, claims, booking.grants());
+            }
+        });
     }
 
     void askAgain() {
@@ -124,14 +144,32 @@ final class QueueScheduler {
         }
     }
 
-    /** Gives back every booking, those still on their way too. */
-    void recall() {
+    /** Those still on their way too. */
+    void giveBackBookings() {
         giveBack(unbookFrom(0));
         recalls++;
         askAtNanos = 0;
+    }
+
+    /** Starts afresh after a change. */
+    void recall() {
+        giveBackBookings();
         if (!waiting.isEmpty()) {
-            waiting.first().forgetTurn();
+            waiting.first().forgetTurns();
         }
+    }
+
+    /** Whether one who came before that place in the order is here, and wants that allowance too. */
+    boolean hasEarlierOn(Allowance other, long order) {
+        PermitsAhead ahead = new PermitsAhead();
+        List<Claim> probe = List.of(new Claim(other, 0, 0, 0));
+        waiting.countBefore(order, probe, ahead);
+        return ahead.has(other)
+                || booked.stream().anyMatch(waiter -> waiter.order < order && Stacks.indexOf(other, waiter.claims) >= 0);
+    }
+
+    boolean hasBookings() {
+        return !booked.isEmpty();
     }
 
     boolean dependsOn(Predicate<Allowance> changes) {
@@ -198,7 +236,7 @@ final class QueueScheduler {
         if (waiting.nextDeadlineNanos() > nowNanos) {
             return false;
         }
-        line.review(waiting.postponeNextDeadline(Saturating.add(nowNanos, marginNanos)));
+        review(waiting.postponeNextDeadline(Saturating.add(nowNanos, marginNanos)));
         return true;
     }
 
@@ -230,6 +268,7 @@ final class QueueScheduler {
             questions.add(question);
             if (question.answer.isDone()
                     || waiter.overtaken
+|| !question.takes
                     || questions.size() >= Math.min(batchSize, MAX_BOOKED - booked.size())) {
                 break;
             }
@@ -243,13 +282,17 @@ final class QueueScheduler {
 
     private Question questionFor(Waiter waiter, long nowNanos) {
         List<Claim> all = line.behind(waiter.enforcedClaims(), waiter.order, this);
+        if (line.hasEarlierElsewhere(waiter)) {
+            // That one goes first, and then has this queue ask again. Meanwhile this may belong in another queue.
+            return new Question(waiter, all, ask(all, Stacks::peek), false);
+        }
         boolean isFirstOnAll = all.stream().allMatch(claim -> claim.permitsAhead() == 0);
         int own = Stacks.indexOf(allowance, all);
         boolean booksOwnAhead = waiter.overtaken && isFirstOnAll && own >= 0 && waiter == waiting.first();
         List<Claim> claims = booksOwnAhead ? List.of(all.get(own)) : all;
         long aheadNanos = booksOwnAhead ? NEVER : Math.max(lookAheadNanos(all), waiter.mayKeepIdleNanos());
         long maxWaitNanos = isFirstOnAll ? Math.max(0, Math.min(aheadNanos, waiter.latestStartNanos() - nowNanos)) : 0;
-        return new Question(waiter, claims, ask(claims, asked -> Stacks.reserve(asked, maxWaitNanos)));
+        return new Question(waiter, claims, ask(claims, asked -> Stacks.reserve(asked, maxWaitNanos)), true);
     }
 
     private void takeAnswers(List<Question> questions, boolean current) {
@@ -261,8 +304,11 @@ final class QueueScheduler {
         for (Question question : questions) {
             Waiter waiter = question.waiter;
             List<Decision> answers = question.answer.join();
-            if (Stacks.allAllowed(answers)) {
+            if (Stacks.allAllowed(answers) && question.takes) {
                 bookings.add(Booking.of(question.claims, answers, nowNanos));
+            } else if (Stacks.allAllowed(answers)) {
+                nextAskNanos = heldUp ? nextAskNanos : NEVER;
+                heldUp = true;
             } else if (current && !heldUp && waiter.queue == this) {
                 line.judge(waiter, question.claims, answers);
                 heldUp = waiter.queue == this;
@@ -284,7 +330,9 @@ final class QueueScheduler {
         Waiter waiter = refused.waiter;
         List<Decision> answers = refused.answer.join();
         long waitNanos = answers.get(Stacks.longestWait(answers)).retryNanos();
-        long slipNanos = waiter.noteTurn(nowNanos, waitNanos);
+        // A wait behind earlier calls is only a forecast.
+        boolean isFirstOnAll = refused.takes && refused.claims.stream().allMatch(claim -> claim.permitsAhead() == 0);
+        long slipNanos = isFirstOnAll ? waiter.noteTurn(nowNanos, waitNanos) : 0;
         // Half way into the margin, so that each step books several.
         long earlyNanos = waitNanos > marginNanos ? lookAheadNanos(refused.claims) / 2 : 0;
         long dueNanos = Saturating.add(nowNanos, waitNanos - earlyNanos);
@@ -356,17 +404,21 @@ final class QueueScheduler {
             boolean wanted =
                     !lastLacksSome && !waiting.isEmpty() && (unused.isEmpty() || booking.startNanos() <= nowNanos);
             // Only a round trip can have made a booking later than was asked for.
-            if (wanted && booking.fits(waiting.first(), nowNanos, marginNanos - MIN_MARGIN_NANOS)) {
+            if (wanted && booking.fits(waiting.first(), nowNanos, marginNanos - MIN_MARGIN_NANOS) && !line.hasEarlierElsewhere(waiting.first())) {
                 Waiter first = waiting.first();
-                waiting.remove(first);
-                first.booking = booking;
-                booked.add(first);
+                book(first, booking, booked.size());
                 lastLacksSome = !booking.missingFor(first).isEmpty();
             } else {
                 unused.add(booking);
             }
         }
         giveBack(unused);
+    }
+
+    private void book(Waiter waiter, Booking booking, int place) {
+        waiting.remove(waiter);
+        waiter.booking = booking;
+        booked.add(place, waiter);
     }
 
     private List<Booking> unbookFrom(int index) {

@@ -32,7 +32,7 @@ public interface RateLimitStore {
 
     /**
      * Books all the claims for one start at most {@code maxWaitNanos} away, or none of them. No two may be on the same
-     * allowance.
+     * allowance. One that is paused is refused, however long it could wait.
      *
      * @return a decision for each claim. Where some are refusals, the others say what would have passed.
      */

@@ -45,7 +45,7 @@ final class Waiter {
     private long turnNanos;
 
     private long turnInLastQueueNanos;
-    private int moves;
+    private int missedTurns;
     private int lateStarts;
 
     Waiter(List<Claim> claims, long order, boolean forRequest, long arrivedNanos, Consumer<Waiter> wake) {
@@ -97,16 +97,20 @@ final class Waiter {
         return nowNanos - firstSinceNanos;
     }
 
-    void forgetTurn() {
+    /** After a change, since what it was told before says nothing of how busy its allowances are. */
+    void forgetTurns() {
         turnNanos = 0;
+        missedTurns = 0;
         overtaken = false;
     }
 
-    void moveTo(Claim next) {
+    void moveTo(Claim next, long nowNanos) {
         holder = next;
         turnInLastQueueNanos = turnNanos;
-        moves++;
-        forgetTurn();
+        boolean turnHadCome = turnNanos > 0 && firstForNanos(nowNanos) >= turnNanos - QueueScheduler.MIN_MARGIN_NANOS;
+        missedTurns += turnHadCome ? 1 : 0;
+        turnNanos = 0;
+        overtaken = false;
     }
 
     /**
@@ -114,7 +118,7 @@ final class Waiter {
      * would pass it to and fro for ever. So in the end it keeps one idle, for no longer than that one kept it waiting.
      */
     long mayKeepIdleNanos() {
-        return moves < 2 ? 0 : turnInLastQueueNanos;
+        return missedTurns < 2 ? 0 : turnInLastQueueNanos;
     }
 
     /** Ends the wait with these answers. The claims that they leave out pass free. */

@@ -1,5 +1,7 @@
 package dev.ratelimit;
 
+import java.time.Duration;
+import dev.ratelimit.contract.FarStore;
 import static dev.ratelimit.RateLimit.perSecond;
 import static dev.ratelimit.RateLimit.slidingWindow;
 import static dev.ratelimit.RateLimit.tokenBucket;
@@ -138,7 +140,7 @@ class LiveLimitTest {
         var answer = new CompletableFuture<List<Decision>>();
         var line = new Line(time);
         OneLimit failing = OneLimit.in(
-                new DelayedStore(time.manual, 0) {
+                new FarStore(RateLimitStore.inMemory(), time.manual, Duration.ZERO) {
                     @Override
                     public CompletableFuture<List<Decision>> reserve(List<Claim> claims, long maxWaitNanos) {
                         return answer;

@@ -5,10 +5,18 @@ import java.util.List;
 import java.util.concurrent.Future;
 
 /** A manual clock that keeps its alarms, and can slip another call in between a step's read and its commit. */
-final class WatchedTime implements TimeSource {
-    final ManualTimeSource manual = new ManualTimeSource();
+class WatchedTime implements TimeSource {
+    final ManualTimeSource manual;
     final List<Future<?>> alarms = new ArrayList<>();
     Runnable atNextReading = () -> {};
+
+    WatchedTime() {
+        this(new ManualTimeSource());
+    }
+
+    WatchedTime(ManualTimeSource manual) {
+        this.manual = manual;
+    }
 
     @Override
     public long nanoTime() {

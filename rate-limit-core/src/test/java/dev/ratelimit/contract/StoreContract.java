@@ -221,9 +221,9 @@ public abstract class StoreContract {
         assertThat(paused.resetAfter()).isEqualTo(ofSeconds(30));
         assertThat(paused.remaining()).isZero();
         assertThat(store.reserve("other", null, 1, 0).allowed()).isTrue();
-        assertThat(book(1)).isEqualTo(ofSeconds(30));
+        assertThat(store.reserve(KEY, null, 1, FOREVER).retryAfter()).contains(ofSeconds(30));
         time.advance(ofSeconds(30));
-        assertThat(passing(100)).isEqualTo(rested - 1);
+        assertThat(passing(100)).isEqualTo(rested);
     }
 
     @ParameterizedTest
@@ -492,9 +492,10 @@ public abstract class StoreContract {
     void aPauseOutlivesALimitChangeAndIsNotRescaled() {
         use(perSecond(100).withBurst(1));
         store.pause(KEY, ofSeconds(30));
-        book(1);
         store.live().setLimit(perSecond(1));
-        assertThat(book(1)).isEqualTo(ofSeconds(31));
+        assertThat(take(1).retryAfter()).contains(ofSeconds(30));
+        time.advance(ofSeconds(30));
+        assertThat(List.of(book(1), book(1))).containsExactly(Duration.ZERO, ofSeconds(1));
     }
 
     @Test
@@ -616,13 +617,15 @@ public abstract class StoreContract {
                 drift(random);
                 take(1);
             }
-            store.pause(KEY, ofMillis(random.nextBoolean() ? 0 : 700));
+            Duration pause = ofMillis(random.nextBoolean() ? 0 : 700);
+            store.pause(KEY, pause);
             int ahead = 1 + random.nextInt(90);
             Decision forecast = backend.peek(List.of(new Claim(store.live().allowance(KEY), 1, 0, ahead)))
                     .join()
                     .get(0);
+            time.advance(pause);
             IntStream.range(0, ahead).forEach(i -> book(1));
-            assertThat(forecast.retryAfter().orElse(Duration.ZERO)).isCloseTo(book(1), ofNanos(resolutionNanos()));
+            assertThat(forecast.retryAfter().orElse(Duration.ZERO)).isCloseTo(pause.plus(book(1)), ofNanos(resolutionNanos()));
         }
     }
 

@@ -8,7 +8,7 @@ local function smoothFunctions()
   -- cold, coldBefore: a warming limiter's cold now, and before its last grant.
   -- cut, cutPerMicro: used permits that a lower burst cut off, and their old rate. They count again if a higher burst
   -- comes back, so that two limits alive in a rolling deploy hand out no fresh allowance.
-  -- bookedFor: the end of a pause for which a caller has been booked.
+  -- bookedFor: the end of a pause for which a caller was booked. Stored values may have one, though none is booked now.
   local busy, cold, coldBefore, cut, cutPerMicro, bookedFor
 
   local function coldAt(at)
@@ -115,15 +115,12 @@ local function smoothFunctions()
   end
 
   -- Returns the date of the grant.
-  local function charge(at, cost, pauseMicros)
-    if pauseMicros > 0 then
-      bookedFor = now + pauseMicros
-    end
+  local function charge(at, cost)
     if algorithm == SMOOTH_WARMING_UP then
       coldBefore = coldAt(at)
       spendCold(max(at, busy), cost)
     else
-      if at > busy and at > pauseMicros * perMicro then
+      if at > busy and at > 0 then
         -- Earlier grants have refilled by then, so refunding one would come out of this one. A new id knows none.
         id, newId = newId, newId + 1
       end
@@ -136,7 +133,7 @@ local function smoothFunctions()
   local function amend(from, grantStart, grantRested, cost, change)
     local isLast = restedAt() == grantRested
     if change > 0 then
-      charge(0, change, 0)
+      charge(0, change)
     elseif algorithm == SMOOTH_WARMING_UP then
       if isLast and coldBefore >= 0 then
         spendCold(grantStart, cost + change)

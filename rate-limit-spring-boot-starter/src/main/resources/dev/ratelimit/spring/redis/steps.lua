@@ -59,14 +59,15 @@ local function decide(taking, notBeforeMicros)
   local canFit = fits(cost)
   local start = canFit and permits > 0 and startAt(from, cost, ahead * permit) or 0
   local waitMicros = start > 0 and ceil(start / perMicro) or 0
-  local allowed = canFit and waitMicros <= amount
+  local canBook = canFit and (from == 0 or permits == 0)
+  local allowed = canBook and waitMicros <= amount
   local spare, rested
   if allowed and taking and permits > 0 then
     if notBeforeMicros > waitMicros then
       start, waitMicros = notBeforeMicros * perMicro, notBeforeMicros
     end
     spare = spareAt(start) - cost
-    start, dirty = charge(start, cost, pauseMicros), true
+    start, dirty = charge(start, cost), true
     rested = restedAt()
   else
     spare, rested = from > 0 and -1 or spareAt(0) - ahead * permit, max(start, restedAt())
@@ -76,7 +77,7 @@ local function decide(taking, notBeforeMicros)
   answers[answerCount] = pack(ANSWER, allowed and ALLOWED or canFit and EXHAUSTED or TOO_LARGE,
     spare < 0 and 0 or permit == 0 and math.huge or spare / permit, waitMicros,
     (rested > from and rested or from) / perMicro, id, now, start, rested)
-  return canFit and waitMicros or math.huge
+  return canBook and waitMicros or math.huge
 end
 
 while position <= #request do

@@ -21,7 +21,6 @@ import dev.ratelimit.TimeSource;
 import dev.ratelimit.contract.OneLimit;
 import dev.ratelimit.contract.StoreContract;
 import io.lettuce.core.ScriptOutputType;
-import io.lettuce.core.api.StatefulRedisConnection;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -32,7 +31,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.UUID;
-import java.util.concurrent.Future;
 import java.util.function.Function;
 import java.util.function.LongFunction;
 import java.util.regex.Matcher;
@@ -46,67 +44,26 @@ import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
-import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
 
-/** Holds the Lua to the Java. The script reads its time from a key here, and its keys do not expire. */
+/** Holds the Lua to the Java. */
 @ExtendWith(RedisProcess.Required.class)
 class ScriptContractTest extends StoreContract {
-    private static final long EPOCH_MICROS = 1_800_000_000_000_000L;
-
-    private static RedisProcess redis;
-    private static StatefulRedisConnection<String, String> connection;
-    private static RedisStore shared;
-
-    private final long startNanos = time.nanoTime();
-    private long serverStepMicros;
-    private long publishedMicros;
-
-    /** Each step reads the store's clock, which is when the server's is brought up to date. */
-    private final TimeSource publishing = new TimeSource() {
-        @Override
-        public long nanoTime() {
-            long micros = EPOCH_MICROS + (time.nanoTime() - startNanos) / 1000 + serverStepMicros;
-            if (micros != publishedMicros) {
-                connection.sync().mset(Map.of("seconds", "" + micros / 1_000_000, "micros", "" + micros % 1_000_000));
-                publishedMicros = micros;
-            }
-            return time.nanoTime();
-        }
-
-        @Override
-        public void sleep(long nanos) throws InterruptedException {
-            time.sleep(nanos);
-        }
-
-        @Override
-        public Future<?> schedule(long delayNanos, Runnable task) {
-            return time.schedule(delayNanos, task);
-        }
-    };
+    private static RedisOnManualTime redis;
+    private final RedisOnManualTime.Clock publishing = redis.new Clock(time);
 
     @BeforeAll
     static void start() throws IOException {
-        redis = new RedisProcess().start();
-        connection = redis.connect();
-        connection.sync().mset(Map.of("seconds", "0", "micros", "0"));
-        assertThat(Script.source()).contains("call('TIME')", "/ 1000) + 1");
-        Script script = new Script(Script.source()
-                .replace("call('TIME')", "call('MGET', 'seconds', 'micros')")
-                .replace("/ 1000) + 1", "/ 1000) + 3600000"));
-        shared = new RedisStore(
-                new LettuceConnectionFactory(RedisProcess.HOST, redis.port), "test", ofSeconds(30), script);
+        redis = new RedisOnManualTime();
     }
 
     @AfterAll
     static void stop() throws IOException {
-        shared.close();
-        connection.close();
         redis.close();
     }
 
     @Override
     protected RateLimitStore backend() {
-        return RateLimitStore.guarding(shared, publishing);
+        return RateLimitStore.guarding(redis.store, publishing);
     }
 
     @Override
@@ -174,7 +131,7 @@ class ScriptContractTest extends StoreContract {
         passing(store, 100);
         time.advance(ofMillis(100));
         store.reserve("key", null, 1, FOREVER);
-        serverStepMicros = -3_600_000_000L;
+        publishing.serverStepMicros = -3_600_000_000L;
 
         Duration wait = store.reserve("key", null, 1, 0).retryAfter().orElseThrow();
         assertThat(wait).isLessThan(ofSeconds(3));
@@ -250,11 +207,11 @@ class ScriptContractTest extends StoreContract {
             store.reserve("key", null, 1, 0);
         }
         time.advance(ofSeconds(10).minusNanos(1000));
-        connection.sync().configResetstat();
+        redis.connection.sync().configResetstat();
 
         assertThat(store.reserve("key", null, 1, 0).remaining()).isEqualTo(9998);
         Matcher reads = Pattern.compile("cmdstat_getrange:calls=(\\d+)")
-                .matcher(connection.sync().info("commandstats"));
+                .matcher(redis.connection.sync().info("commandstats"));
         assertThat(reads.find() ? Integer.parseInt(reads.group(1)) : 0).isBetween(1, 30);
         assertThat(store.reserve("key", null, 9998, 0).allowed()).isTrue();
     }
@@ -283,7 +240,7 @@ class ScriptContractTest extends StoreContract {
                 .get(algorithm);
         String escaped = HexFormat.of().withPrefix(" ").formatHex(value.array());
         // The hash is the first half of the SHA-256 of "key".
-        connection
+        redis.connection
                 .sync()
                 .eval(
                         "return redis.call('SET', KEYS[1], (string.gsub(ARGV[1], ' (..)', function(h) return string.char(tonumber(h, 16)) end)))",

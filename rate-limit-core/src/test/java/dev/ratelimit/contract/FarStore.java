@@ -1,0 +1,53 @@
+package dev.ratelimit.contract;
+
+import dev.ratelimit.Allowance;
+import dev.ratelimit.Change;
+import dev.ratelimit.Claim;
+import java.util.concurrent.CompletableFuture;
+import dev.ratelimit.Decision;
+import java.time.Duration;
+import java.util.List;
+import dev.ratelimit.ManualTimeSource;
+import dev.ratelimit.RateLimitStore;
+import static java.util.concurrent.CompletableFuture.completedFuture;
+/** A store as if it were some way off: it acts at once, and its answer comes later on a manual clock. */
+public class FarStore implements RateLimitStore {
+    private final RateLimitStore near;
+    private final ManualTimeSource time;
+    private final Duration delay;
+    private int steps;
+
+    public FarStore(RateLimitStore near, ManualTimeSource time, Duration delay) {
+        this.near = near;
+        this.time = time;
+        this.delay = delay;
+    }
+
+    /** How often it has been asked about permits. */
+    public int steps() {
+        return steps;
+    }
+
+    @Override
+    public CompletableFuture<List<Decision>> reserve(List<Claim> claims, long maxWaitNanos) {
+        return delayed(near.reserve(claims, maxWaitNanos).join());
+    }
+
+    @Override
+    public CompletableFuture<List<Decision>> peek(List<Claim> claims) {
+        return delayed(near.peek(claims).join());
+    }
+
+    /** Answers at once, since a test's own thread waits for it. */
+    @Override
+    public CompletableFuture<Void> apply(Allowance allowance, Change change) {
+        return completedFuture(near.apply(allowance, change).join());
+    }
+
+    private CompletableFuture<List<Decision>> delayed(List<Decision> decisions) {
+        steps++;
+        CompletableFuture<List<Decision>> answer = new CompletableFuture<>();
+        var unused = time.schedule(delay.toNanos(), () -> answer.complete(decisions));
+        return answer;
+    }
+}

@@ -1,0 +1,96 @@
+package dev.ratelimit.contract;
+
+import dev.ratelimit.Allowance;
+import java.util.ArrayList;
+import dev.ratelimit.Claim;
+import java.util.concurrent.CompletableFuture;
+import java.time.Duration;
+import java.util.stream.IntStream;
+import java.util.List;
+import dev.ratelimit.LiveLimit;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.ParameterizedTest;
+import dev.ratelimit.RateLimit;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.provider.ValueSource;
+import static dev.ratelimit.RateLimit.slidingWindow;
+import static java.time.Duration.ofMillis;
+import static java.time.Duration.ofSeconds;
+import static org.assertj.core.api.Assertions.assertThat;
+import static dev.ratelimit.RateLimit.perSecond;
+import static dev.ratelimit.RateLimit.tokenBucket;
+import static java.time.Duration.ofHours;
+/** How waiting must go when several instances share a store. */
+public abstract class SharedWaitingContract extends WaitingContract {
+    @ParameterizedTest
+    @MethodSource("thousandTokensASecond")
+    void aLargeCallIsNotStarvedByAnotherInstancesSmallOnes(RateLimit tokens) {
+        assertThat(waitOfALargeCallMillis(new Instance(), new Instance(), tokens)).isBetween(0L, 2000L);
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void callersWhoGiveUpOnTwoInstancesLeaveTheRateToTheRest(boolean stacked) {
+        assertThat(servedInTheLastTenSeconds(List.of(new Instance(), new Instance()), stacked)).isBetween(95L, 101L);
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void twoBusyInstancesTakeTurnsAndKeepTheBound(boolean stacked) {
+        List<List<CompletableFuture<Long>>> calls = Stream.of(new Instance(), new Instance())
+                .map(instance -> {
+                    LiveLimit limit = instance.limit("paced", slidingWindow(2, ofSeconds(1)));
+                    return Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked)).limit(40).toList();
+                })
+                .toList();
+        time.advance(ofMillis(19_900));
+        long[] starts = calls.stream().flatMapToLong(WaitingContract::startsOf).sorted().toArray();
+        assertThat(starts).hasSize(40);
+        // A reply's way back, and a stack's second step, may move a start by a round trip.
+        assertThat(IntStream.range(2, starts.length).mapToLong(i -> starts[i] - starts[i - 2])).allMatch(gap -> gap >= 998);
+        assertThat(calls).allMatch(own -> startsOf(own).count() >= 10);
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void anotherInstancesPauseAndResetReachThoseWhoWait(boolean stacked) {
+        Instance here = new Instance();
+        LiveLimit limit = here.limit("paced", perSecond(10).withBurst(1));
+        Allowance elsewhere = new Instance().limit("paced", limit.limit()).allowance(LiveLimit.NO_KEY);
+        var calls = Stream.generate(() -> here.call(limit, 1, FOREVER, stacked)).limit(30).toList();
+        time.advance(ofMillis(250));
+        elsewhere.pause(ofHours(1));
+        time.advance(ofSeconds(5));
+        assertThat(startsOf(calls)).hasSize(3);
+        elsewhere.reset();
+        time.advance(ofMillis(210));
+        assertThat(startsOf(calls).count()).isGreaterThan(3);
+    }
+
+    @Test
+    void aCallThatHasBookedAheadHoldsUpOnlyThatLimitAndSeesAReset() {
+        Instance here = new Instance();
+        Instance there = new Instance();
+        LiveLimit hourly = here.limit("hourly", tokenBucket(10, ofHours(1)));
+        LiveLimit hourlyThere = there.limit("hourly", hourly.limit());
+        LiveLimit paced = here.limit("paced", perSecond(1));
+        var unused = there.call(hourlyThere, 5, Duration.ZERO, false);
+        var large = here.call(List.of(
+                new Claim(paced.allowance(LiveLimit.NO_KEY), 1, FOREVER),
+                new Claim(hourly.allowance(LiveLimit.NO_KEY), 10, FOREVER)));
+        List<CompletableFuture<Long>> small = new ArrayList<>();
+        for (int i = 0; i < 3; i++) {
+            time.advance(ofSeconds(1));
+            small.add(there.call(hourlyThere, 1, Duration.ZERO, false));
+        }
+        var beside = here.call(paced, 1, Duration.ZERO, false);
+        time.advance(ofSeconds(1));
+        assertThat(startsOf(small)).hasSize(1);
+        assertThat(startsOf(List.of(beside, large))).hasSize(1);
+
+        hourlyThere.resetAll();
+        time.advance(ofMillis(210));
+        assertThat(startsOf(List.of(large))).hasSize(1);
+    }
+}
