@@ -1,6 +1,5 @@
 package dev.ratelimit;
 
-import java.util.stream.Stream;
 import static dev.ratelimit.Saturating.NEVER;
 import static java.util.Objects.requireNonNull;
 
@@ -23,6 +22,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -84,6 +84,7 @@ public final class Line {
         }
         Thread caller = Thread.currentThread();
         Waiter waiter = new Waiter(claims, order, forRequest, nowNanos(), self -> LockSupport.unpark(caller));
+        waiter.blocks = true;
         enter(waiter, asked, answers);
         try {
             List<Decision> outcome;
@@ -118,10 +119,12 @@ public final class Line {
             }
             Waiter waiter = new Waiter(claims, order, forRequest, nowNanos(), self -> delivery.send(() -> poll(self)));
             enter(waiter, asked, answers);
-            delivery.result.whenComplete((value, cancelled) -> {
+            // Not whenComplete, which would wrap each cancellation in a new exception.
+            delivery.result.handle((value, cancelled) -> {
                 if (leave(waiter)) {
                     callFinished();
                 }
+                return null;
             });
         });
         return delivery.result;
@@ -174,7 +177,11 @@ public final class Line {
             return settle(allowance, settle);
         }
         recall(allowance, isForAllKeys(change));
-        return allowance.owner.store.apply(allowance, change).thenRun(() -> reschedule(allowance, isForAllKeys(change)));
+        return allowance
+                .owner
+                .store
+                .apply(allowance, change)
+                .thenRun(() -> reschedule(allowance, isForAllKeys(change)));
     }
 
     static boolean isForAllKeys(Change change) {
@@ -295,12 +302,15 @@ public final class Line {
 
     private CompletableFuture<Void> settle(Allowance allowance, Change.Settle settle) {
         LiveLimit owner = allowance.owner;
-        // A bucket refunds nothing past a booking. In a shared store that stays, since others may have booked behind it.
+        // A bucket refunds nothing past a booking. In a shared store that stays, since others may have booked behind
+        // it.
         if (!owner.isShared() && settle.actualPermits() < settle.grant().permits()) {
             forEachQueueOn(allowance, false, QueueScheduler::giveBackBookings);
         }
         CompletableFuture<Void> settled = owner.store.apply(allowance, settle);
-        return settled.isDone() && owner.waiterCount == 0 ? settled : settled.thenRun(() -> forEachQueueOn(allowance, false, QueueScheduler::askAgain));
+        return settled.isDone() && owner.waiterCount == 0
+                ? settled
+                : settled.thenRun(() -> forEachQueueOn(allowance, false, QueueScheduler::askAgain));
     }
 
     /** Taken before the store is asked, since its answers may come in another order. */
@@ -474,7 +484,8 @@ public final class Line {
         if (allowance.owner.waiterCount > 0) {
             Predicate<Allowance> changes = other -> allKeys ? other.owner == allowance.owner : other.equals(allowance);
             locked(() -> Stream.concat(
-                            allKeys ? queues.values().stream() : Stream.ofNullable(queues.get(allowance)), withBookings.stream())
+                            allKeys ? queues.values().stream() : Stream.ofNullable(queues.get(allowance)),
+                            withBookings.stream())
                     .filter(queue -> queue.dependsOn(changes))
                     .distinct()
                     .toList()

@@ -138,6 +138,11 @@ public final class LiveLimit {
         onStoreFailure = policy;
     }
 
+    /** How many calls in this JVM are waiting for it, alone or in a stack. */
+    public int waiterCount() {
+        return waiterCount;
+    }
+
     /** How many keys are held in this JVM. */
     public long keyCount() {
         return memory.keys.count();

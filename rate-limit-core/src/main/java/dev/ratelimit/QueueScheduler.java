@@ -7,11 +7,9 @@ import static java.util.concurrent.CompletableFuture.completedFuture;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import java.util.function.Predicate;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Gets the permits for one allowance's waiters as their turns come, and wakes them. The {@link Line}'s lock guards it.
@@ -50,14 +48,15 @@ final class QueueScheduler {
     /** Tells an answer that was asked for before a recall. */
     private int recalls;
 
-    private @Nullable Future<?> alarm;
-    private long alarmAtNanos = NEVER;
+    private final Alarm alarm;
 
-    private record Question(Waiter waiter, List<Claim> claims, CompletableFuture<List<Decision>> answer, boolean takes) {}
+    private record Question(
+            Waiter waiter, List<Claim> claims, CompletableFuture<List<Decision>> answer, boolean takes) {}
 
     QueueScheduler(Line line, Allowance allowance) {
         this.line = line;
         this.allowance = allowance;
+        this.alarm = new Alarm(line, () -> line.advanceSoon(this));
     }
 
     /** Asks a store on behalf of waiters, who must get an answer whatever happens. */
@@ -108,7 +107,10 @@ final class QueueScheduler {
                 booking.grants().stream()
                         .map(grant -> grant.afterWaiting(Math.max(0, waitedNanos)))
                         .toList());
-        waiter.claims.stream().map(Claim::allowance).filter(other -> !other.equals(allowance)).forEach(line::askAgain);
+        waiter.claims.stream()
+                .map(Claim::allowance)
+                .filter(other -> !other.equals(allowance))
+                .forEach(line::askAgain);
         line.advanceSoon(this);
         return true;
     }
@@ -165,7 +167,8 @@ final class QueueScheduler {
         List<Claim> probe = List.of(new Claim(other, 0, 0, 0));
         waiting.countBefore(order, probe, ahead);
         return ahead.has(other)
-                || booked.stream().anyMatch(waiter -> waiter.order < order && Stacks.indexOf(other, waiter.claims) >= 0);
+                || booked.stream()
+                        .anyMatch(waiter -> waiter.order < order && Stacks.indexOf(other, waiter.claims) >= 0);
     }
 
     boolean hasBookings() {
@@ -182,8 +185,9 @@ final class QueueScheduler {
 
     /** Zero while the next step is up to another thread or a store. */
     long nanosUntilNextStep() {
-        boolean othersTurn = asking || alarmAtNanos == NEVER || booked.stream().anyMatch(waiter -> waiter.woken);
-        return othersTurn ? 0 : Math.max(0, alarmAtNanos - line.nowNanos());
+        boolean othersTurn =
+                asking || alarm.atNanos == NEVER || booked.stream().anyMatch(waiter -> waiter.woken && waiter.blocks);
+        return othersTurn ? 0 : Math.max(0, alarm.atNanos - line.nowNanos());
     }
 
     /** Does all that is due, and sets the alarm for the rest. */
@@ -206,29 +210,27 @@ final class QueueScheduler {
         }
         if (waiting.isEmpty() && booked.isEmpty() && !asking) {
             line.remove(this);
-            cancelAlarm();
-        } else if (nextNanos < alarmAtNanos || alarmAtNanos <= nowNanos) {
-            setAlarm(nextNanos, nowNanos);
+            alarm.cancel();
+        } else {
+            alarm.ringBy(nextNanos, nowNanos);
         }
     }
 
     /** Calls that started now on permits dated long ago would bunch with those that are due now. So all book again. */
     private void dropStaleBookings(long nowNanos) {
-        List<Waiter> late = new ArrayList<>();
+        boolean anyLate = false;
         for (Waiter waiter : booked) {
             if (nowNanos >= waiter.tooLateNanos(marginNanos)) {
-                late.add(waiter);
+                waiter.noteLateStart();
+                anyLate = true;
             }
         }
-        if (!late.isEmpty()) {
+        if (anyLate) {
+            // Their threads may be waiting for a body that waits behind them. They get their places back when they
+            // come.
+            List<Waiter> absent = booked.stream().filter(waiter -> waiter.woken).toList();
             recall();
-        }
-        for (Waiter waiter : late) {
-            waiter.noteLateStart();
-            // Its thread may be waiting for a body that waits behind it. It gets its place back when it comes.
-            if (waiter.woken) {
-                remove(waiter);
-            }
+            absent.forEach(this::remove);
         }
     }
 
@@ -268,7 +270,7 @@ final class QueueScheduler {
             questions.add(question);
             if (question.answer.isDone()
                     || waiter.overtaken
-|| !question.takes
+                    || !question.takes
                     || questions.size() >= Math.min(batchSize, MAX_BOOKED - booked.size())) {
                 break;
             }
@@ -404,7 +406,9 @@ final class QueueScheduler {
             boolean wanted =
                     !lastLacksSome && !waiting.isEmpty() && (unused.isEmpty() || booking.startNanos() <= nowNanos);
             // Only a round trip can have made a booking later than was asked for.
-            if (wanted && booking.fits(waiting.first(), nowNanos, marginNanos - MIN_MARGIN_NANOS) && !line.hasEarlierElsewhere(waiting.first())) {
+            if (wanted
+                    && booking.fits(waiting.first(), nowNanos, marginNanos - MIN_MARGIN_NANOS)
+                    && !line.hasEarlierElsewhere(waiting.first())) {
                 Waiter first = waiting.first();
                 book(first, booking, booked.size());
                 lastLacksSome = !booking.missingFor(first).isEmpty();
@@ -457,28 +461,5 @@ final class QueueScheduler {
 
     private static long startOf(Waiter waiter) {
         return requireNonNull(waiter.booking).startNanos();
-    }
-
-    private void setAlarm(long atNanos, long nowNanos) {
-        cancelAlarm();
-        if (atNanos != NEVER) {
-            Runnable ring = () -> line.locked(() -> {
-                alarmAtNanos = alarmAtNanos == atNanos ? NEVER : alarmAtNanos;
-                line.advanceSoon(this);
-            });
-            long delayNanos = Math.max(1, atNanos - nowNanos);
-            alarmAtNanos = atNanos;
-            alarm = line.time == SystemTimeSource.INSTANCE
-                    ? SystemTimeSource.onTimer(delayNanos, ring)
-                    : line.time.schedule(delayNanos, ring);
-        }
-    }
-
-    private void cancelAlarm() {
-        if (alarm != null) {
-            alarm.cancel(false);
-        }
-        alarm = null;
-        alarmAtNanos = NEVER;
     }
 }

@@ -60,7 +60,7 @@ public interface RateLimiter {
             }
             return decision.waited();
         });
-        granted.whenComplete((waited, failure) -> decided.cancel(false));
+        granted.handle((waited, failure) -> decided.cancel(false));
         return granted;
     }
 

@@ -32,6 +32,9 @@ final class Waiter {
     /** When to check whether its time is up. */
     long deadlineNanos;
 
+    /** Whether its caller's own thread is waiting. */
+    boolean blocks;
+
     boolean woken;
     boolean polling;
     volatile @Nullable List<Decision> outcome;

@@ -6,11 +6,13 @@ import static dev.ratelimit.RateLimit.tokenBucket;
 import static java.time.Duration.ofSeconds;
 import static org.jetbrains.lincheck.datastructures.ManagedStrategyGuaranteeKt.forClasses;
 
+import dev.ratelimit.contract.OneLimit;
 import java.lang.reflect.Method;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicLong;
@@ -89,6 +91,23 @@ public class InterleavingTest {
                 .check(Crowded.class);
     }
 
+    @ParameterizedTest
+    @EnumSource
+    void aStackIsOneAtomicStep(Limits chosen) {
+        options(chosen).actorsBefore(1).check(Stacked.class);
+    }
+
+    @Test
+    void theLineLosesNoWaiterAndKeepsTheBound() {
+        options(Limits.WINDOW)
+                .actorsBefore(0)
+                .actorsAfter(0)
+                .iterations(2 * SCENARIOS)
+                .invocationsPerIteration(INTERLEAVINGS / 4)
+                .verifier(EpsilonVerifier.class)
+                .check(Waiting.class);
+    }
+
     private static ModelCheckingOptions options(Limits chosen) {
         limits = chosen;
         return new ModelCheckingOptions()
@@ -156,8 +175,8 @@ public class InterleavingTest {
         }
 
         @Operation
-        public Figures book() throws InterruptedException {
-            return Figures.of(limiter.tryAcquire(3, ofSeconds(6)));
+        public Figures book() {
+            return Figures.of(booked(limiter, 3, ofSeconds(6)));
         }
 
         @Operation
@@ -272,9 +291,9 @@ public class InterleavingTest {
         }
 
         @Operation
-        public void book(@Param(name = "key") int key) throws InterruptedException {
+        public void book(@Param(name = "key") int key) {
             long beforeNanos = clock.nanoTime();
-            note(key, beforeNanos, handles.get(key).tryAcquire(burst, ofSeconds(4)), burst);
+            note(key, beforeNanos, booked(handles.get(key), burst, ofSeconds(4)), burst);
         }
 
         @Operation
@@ -314,6 +333,109 @@ public class InterleavingTest {
                 grants.add(new Grant(key, beforeNanos + waitNanos, clock.nanoTime() + waitNanos, permits));
             }
         }
+    }
+
+    /** Two limits, called alone and as a stack in either order. */
+    public static class Stacked {
+        private final Line line = new Line(new Clock());
+        private final OneLimit one = OneLimit.in(RateLimitStore.inMemory(), "", limits.first, line);
+        private final OneLimit other = OneLimit.in(RateLimitStore.inMemory(), "", limits.otherAlgorithm, line);
+
+        @Operation
+        public boolean takeBoth() {
+            return passes(one.claim(0, 1), other.claim(LiveLimit.NO_KEY, 2));
+        }
+
+        @Operation
+        public boolean takeBothTheOtherWayRound() {
+            return passes(other.claim(LiveLimit.NO_KEY, 1), one.claim(0, 3));
+        }
+
+        @Operation
+        public Figures takeOne() {
+            return Figures.of(one.reserve(0, null, 1, 0));
+        }
+
+        @Operation
+        public Figures peekAtTheOther() {
+            return Figures.of(other.peek(LiveLimit.NO_KEY, null, 1));
+        }
+
+        @Operation
+        public void reset() {
+            one.reset(0);
+        }
+
+        @Operation
+        public void slowDown() {
+            one.live().setLimit(limits.slower);
+        }
+
+        private static boolean passes(Claim... stack) {
+            return Stacks.allAllowed(MemoryStore.decide(List.of(stack), 0, true));
+        }
+    }
+
+    /** Waiters race with cancellations, the timer and a reset. None may be lost, and no permit may be granted twice. */
+    public static class Waiting {
+        private final ManualTimeSource time = new ManualTimeSource();
+        private final Line line = new Line(time);
+        private final LiveLimit limit =
+                new LiveLimit("", slidingWindow(1, ofSeconds(1)), RateLimitStore.inMemory(), line);
+        private final Queue<CompletableFuture<Long>> calls = new ConcurrentLinkedQueue<>();
+        private final AtomicLong resets = new AtomicLong();
+
+        public Waiting() {
+            arrive();
+            arrive();
+        }
+
+        @Operation
+        public void arrive() {
+            Claim claim = new Claim(limit.allowance(LiveLimit.NO_KEY), 1, Long.MAX_VALUE, 0);
+            calls.add(line.admitAsync(List.of(claim), false, all -> all.get(0).allowed() ? 1L : 1000L));
+        }
+
+        @Operation
+        public void giveUp() {
+            calls.stream().filter(call -> !call.isDone()).findFirst().ifPresent(call -> call.complete(0L));
+        }
+
+        @Operation
+        public void advance() {
+            time.advance(ofSeconds(1));
+        }
+
+        @Operation
+        public void reset() {
+            resets.incrementAndGet();
+            limit.allowance(LiveLimit.NO_KEY).reset();
+        }
+
+        @Validate
+        public void allAreServedWithinTheBound() {
+            long started = calls.stream().mapToLong(call -> call.getNow(0L)).sum();
+            if (started > 1 + resets.get() + time.nanoTime() / 1_000_000_000) {
+                throw new IllegalStateException(started + " have started");
+            }
+            time.advance(ofSeconds(calls.size() + 1));
+            if (!calls.stream().allMatch(CompletableFuture::isDone)
+                    || !line.isIdle()
+                    || limit.queueCount + limit.waiterCount != 0) {
+                throw new IllegalStateException("A waiter was lost or left behind");
+            }
+        }
+    }
+
+    /** Books in the store, as a dry run does. */
+    private static Decision booked(RateLimiter limiter, long permits, Duration maxWait) {
+        Allowance allowance = (Allowance) limiter;
+        return allowance
+                .owner
+                .line
+                .book(new Claim(allowance, permits, maxWait))
+                .join()
+                .get(0);
     }
 
     private static KeyedRateLimiter<Integer> keyed(long maxKeys, Clock clock) {
@@ -359,7 +481,7 @@ public class InterleavingTest {
         }
     }
 
-    /** Unlike {@link ManualTimeSource}, a wait does not move it, so a caller who waits only books. */
+    /** Unlike {@link ManualTimeSource}, it has no alarms, and takes no lock. */
     private static final class Clock implements TimeSource {
         private final AtomicLong nanos = new AtomicLong();
 

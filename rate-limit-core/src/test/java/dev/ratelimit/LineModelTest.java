@@ -1,27 +1,28 @@
 package dev.ratelimit;
 
-import java.util.ArrayList;
-import java.util.Collections;
-import java.util.concurrent.CompletableFuture;
-import java.time.Duration;
-import java.util.HashSet;
-import java.util.stream.IntStream;
-import java.util.List;
-import org.junit.jupiter.params.provider.MethodSource;
-import dev.ratelimit.contract.OneLimit;
-import org.junit.jupiter.params.ParameterizedTest;
-import java.util.Random;
-import java.util.Set;
-import java.util.stream.Stream;
+import static dev.ratelimit.RateLimit.perSecond;
 import static dev.ratelimit.RateLimit.slidingWindow;
+import static dev.ratelimit.RateLimit.smoothBursty;
+import static dev.ratelimit.RateLimit.smoothWarmingUp;
 import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofNanos;
 import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
-import static dev.ratelimit.RateLimit.perSecond;
-import static dev.ratelimit.RateLimit.smoothBursty;
-import static dev.ratelimit.RateLimit.smoothWarmingUp;
+
 import dev.ratelimit.Decision.Reason;
+import dev.ratelimit.contract.OneLimit;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Random;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
 
 /**
  * Seeded random timelines of arrivals, cancellations, pauses, refunds and limit changes, judged by when calls start.
@@ -77,7 +78,10 @@ class LineModelTest {
         }
 
         boolean isFree() {
-            return allowances.stream().allMatch(allowance -> (stacksOverlap ? allowance.real : allowance.referee).peek(allowance.key, null, permits).allowed());
+            return allowances.stream()
+                    .allMatch(allowance -> (stacksOverlap ? allowance.real : allowance.referee)
+                            .peek(allowance.key, null, permits)
+                            .allowed());
         }
     }
 
@@ -124,10 +128,13 @@ class LineModelTest {
             Watched some = allowances.get(random.nextInt(allowances.size()));
             int choice = random.nextInt(100);
             if (choice < 70) {
-                long maxWaitNanos = List.of(0L, 400 * MILLI, 3000 * MILLI, Long.MAX_VALUE).get(random.nextInt(4));
+                long maxWaitNanos =
+                        List.of(0L, 400 * MILLI, 3000 * MILLI, Long.MAX_VALUE).get(random.nextInt(4));
                 arrive(new Call(stacks.get(random.nextInt(stacks.size())), 1L + random.nextInt(4), maxWaitNanos));
             } else if (choice < 86 && !waiting.isEmpty()) {
-                waiting.remove(random.nextInt(Math.min(3, waiting.size()))).future.cancel(false);
+                waiting.remove(random.nextInt(Math.min(3, waiting.size())))
+                        .future
+                        .cancel(false);
             } else if (choice < 94 && !started.isEmpty()) {
                 refund(started.remove(started.size() - 1));
             } else if (choice < 97) {
@@ -154,7 +161,8 @@ class LineModelTest {
     private static RateLimit resized(RateLimit limit, int size) {
         return switch (limit.algorithm()) {
             case TOKEN_BUCKET -> perSecond(size).withBurst(limit.burst());
-            case SLIDING_WINDOW -> slidingWindow(Math.max(4, size * limit.period().toMillis() / 1000), limit.period());
+            case SLIDING_WINDOW ->
+                slidingWindow(Math.max(4, size * limit.period().toMillis() / 1000), limit.period());
             case SMOOTH_BURSTY -> smoothBursty(size);
             case SMOOTH_WARMING_UP -> smoothWarmingUp(size, limit.warmup());
         };
@@ -189,7 +197,8 @@ class LineModelTest {
             fault("a call waited for too long");
         }
         if (!Stacks.allAllowed(decisions)) {
-            if (call.maxWaitNanos == Long.MAX_VALUE || decisions.stream().noneMatch(each -> each.reason() == Reason.EXHAUSTED)) {
+            if (call.maxWaitNanos == Long.MAX_VALUE
+                    || decisions.stream().noneMatch(each -> each.reason() == Reason.EXHAUSTED)) {
                 fault("a call was refused for no reason: " + decisions);
             }
             return;
@@ -214,7 +223,8 @@ class LineModelTest {
 
     private void refund(Call call) {
         // Warming up refunds only its latest grant, which may be a booking that the referee never saw.
-        if (call.allowances.stream().anyMatch(each -> each.real.live().limit().algorithm() == Algorithm.SMOOTH_WARMING_UP)) {
+        if (call.allowances.stream()
+                .anyMatch(each -> each.real.live().limit().algorithm() == Algorithm.SMOOTH_WARMING_UP)) {
             return;
         }
         List<Decision> grants = call.future.join();

@@ -1,36 +1,41 @@
 package dev.ratelimit;
 
-import dev.ratelimit.contract.FarStore;
-import static java.time.Duration.ofNanos;
-import java.util.ArrayList;
-import java.util.concurrent.atomic.AtomicLong;
-import java.time.temporal.ChronoUnit;
-import java.util.concurrent.CompletableFuture;
-import java.time.Duration;
-import java.util.function.Function;
-import java.util.concurrent.Future;
-import java.util.stream.IntStream;
-import java.util.List;
-import java.util.Optional;
-import org.junit.jupiter.params.ParameterizedTest;
-import java.util.stream.Stream;
-import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.Timeout;
-import org.junit.jupiter.params.provider.ValueSource;
-import static dev.ratelimit.RateLimit.slidingWindow;
-import static java.time.Duration.ofMillis;
-import static java.time.Duration.ofMinutes;
-import static java.time.Duration.ofSeconds;
-import static org.assertj.core.api.Assertions.assertThat;
 import static dev.ratelimit.RateLimit.perSecond;
+import static dev.ratelimit.RateLimit.slidingWindow;
 import static dev.ratelimit.RateLimit.smoothBursty;
 import static dev.ratelimit.RateLimit.tokenBucket;
 import static java.time.Duration.ofDays;
 import static java.time.Duration.ofHours;
+import static java.time.Duration.ofMillis;
+import static java.time.Duration.ofMinutes;
+import static java.time.Duration.ofNanos;
+import static java.time.Duration.ofSeconds;
+import static java.util.concurrent.CompletableFuture.completedFuture;
+import static org.assertj.core.api.Assertions.assertThat;
+
 import dev.ratelimit.Decision.Reason;
+import dev.ratelimit.contract.FarStore;
+import java.time.Duration;
+import java.time.temporal.ChronoUnit;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Function;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** What the line does in the cases that a random timeline seldom reaches. */
 @Timeout(60)
+@SuppressWarnings("FutureReturnValueIgnored") // Many calls are there only to keep a limit busy.
 class LineTest {
     private static final Duration FOREVER = ChronoUnit.FOREVER.getDuration();
     private static final String KEY = "key";
@@ -41,17 +46,23 @@ class LineTest {
     @Test
     void aWaitIsJudgedByTheLineAheadAlsoWhereCallsDoNotFillAWindow() {
         var limiter = RateLimiter.create(slidingWindow(1000, ofSeconds(1)), time);
-        var calls = Stream.generate(() -> limiter.tryAcquireAsync(600, ofSeconds(3))).limit(5).toList();
+        var calls = Stream.generate(() -> limiter.tryAcquireAsync(600, ofSeconds(3)))
+                .limit(5)
+                .toList();
         assertThat(calls.get(4).getNow(null).retryAfter()).contains(ofSeconds(4));
         time.advance(ofSeconds(3));
-        assertThat(calls.subList(0, 4)).extracting(call -> call.getNow(null).waited().toSeconds()).containsExactly(0L, 1L, 2L, 3L);
+        assertThat(calls.subList(0, 4))
+                .extracting(call -> call.getNow(null).waited().toSeconds())
+                .containsExactly(0L, 1L, 2L, 3L);
     }
 
     @Test
     void aStackIsJudgedByTheLineAheadOnEachOfItsLimits() {
         LiveLimit second = limit(slidingWindow(10, ofSeconds(1)));
         LiveLimit minute = limit(slidingWindow(100, ofMinutes(1)));
-        var calls = Stream.generate(() -> call(ofSeconds(30), second.allowance(KEY), minute.allowance(KEY))).limit(200).toList();
+        var calls = Stream.generate(() -> call(ofSeconds(30), second.allowance(KEY), minute.allowance(KEY)))
+                .limit(200)
+                .toList();
         assertThat(calls.subList(100, 200)).allMatch(call -> call.getNow(0L) == -1);
         time.advance(ofSeconds(9));
         assertThat(calls.subList(0, 100)).allMatch(call -> call.getNow(-1L) >= 0);
@@ -63,7 +74,9 @@ class LineTest {
         limiter.tryAcquire(10);
         var large = limiter.acquireAsync(10);
         time.advance(ofMillis(500));
-        assertThat(limiter.tryAcquire()).returns(Optional.of(ofMillis(600)), Decision::retryAfter).returns(0L, Decision::remaining);
+        assertThat(limiter.tryAcquire())
+                .returns(Optional.of(ofMillis(600)), Decision::retryAfter)
+                .returns(0L, Decision::remaining);
         time.advance(ofMillis(500));
         assertThat(large).isCompleted();
     }
@@ -124,7 +137,9 @@ class LineTest {
     void aWaivedLimitLetsItsWaitersGoOnToTheirOthers() {
         LiveLimit hourly = limit(slidingWindow(1, ofHours(1)));
         Allowance paced = limit(perSecond(1)).allowance(KEY);
-        var stacks = Stream.generate(() -> call(FOREVER, hourly.allowance(KEY), paced)).limit(3).toList();
+        var stacks = Stream.generate(() -> call(FOREVER, hourly.allowance(KEY), paced))
+                .limit(3)
+                .toList();
         var alone = call(FOREVER, hourly.allowance(KEY));
         hourly.setWaived(true);
         assertThat(alone).isCompletedWithValue(0L);
@@ -151,8 +166,37 @@ class LineTest {
         time.advance(ofSeconds(2));
 
         assertThat(startNanos).hasSize(2 * rate);
-        assertThat(IntStream.range(1, 2 * rate).mapToLong(i -> startNanos.get(i) - startNanos.get(i - 1)).min())
+        assertThat(IntStream.range(1, 2 * rate)
+                        .mapToLong(i -> startNanos.get(i) - startNanos.get(i - 1))
+                        .min())
                 .hasValue(1_000_000_000L / rate);
+    }
+
+    @Test
+    void callsDoNotBunchWhenWorkersAreFreeAgainAndHoldUpNobodyMeanwhile() throws InterruptedException {
+        List<Runnable> backlog = new ArrayList<>();
+        var workersAreBusy = new AtomicBoolean(true);
+        var limiter = RateLimiter.create(perSecond(1000).withBurst(1), new WatchedTime(time) {
+            @Override
+            public Future<?> schedule(long delayNanos, Runnable task) {
+                return delayNanos == 0 && workersAreBusy.get()
+                        ? completedFuture(backlog.add(task))
+                        : time.schedule(delayNanos, task);
+            }
+        });
+        limiter.acquire();
+        var starts = Stream.generate(() -> limiter.acquireAsync().thenApply(waited -> time.nanoTime()))
+                .limit(500)
+                .toList();
+        time.advance(ofSeconds(5));
+        assertThat(limiter.acquire()).isZero();
+
+        workersAreBusy.set(false);
+        backlog.forEach(Runnable::run);
+        time.advance(ofMillis(500));
+        assertThat(starts)
+                .extracting(start -> start.getNow(0L) / 1_000_000)
+                .isEqualTo(LongStream.rangeClosed(5001, 5500).boxed().toList());
     }
 
     @Test
@@ -179,8 +223,10 @@ class LineTest {
     @Test
     void closingRefusesRequestsFirstAndThenEverybody() {
         Allowance paced = limit(perSecond(1)).allowance(KEY);
-        Function<Boolean, CompletableFuture<Reason>> call = forRequest ->
-                line.admitAsync(List.of(new Claim(paced, 1, FOREVER)), forRequest, all -> all.get(0).reason());
+        Function<Boolean, CompletableFuture<Reason>> call = forRequest -> line.admitAsync(
+                List.of(new Claim(paced, 1, FOREVER)),
+                forRequest,
+                all -> all.get(0).reason());
         var calls = Stream.of(false, true, false, false).map(call).toList();
 
         line.closeToRequests();
@@ -188,7 +234,8 @@ class LineTest {
         time.advance(ofSeconds(1));
         assertThat(line.isIdle()).isFalse();
         line.close();
-        assertThat(calls).extracting(each -> each.getNow(null))
+        assertThat(calls)
+                .extracting(each -> each.getNow(null))
                 .containsExactly(Reason.ALLOWED, Reason.SHUTTING_DOWN, Reason.ALLOWED, Reason.SHUTTING_DOWN);
         assertThat(line.isIdle()).isTrue();
 
@@ -201,7 +248,8 @@ class LineTest {
     void aStackAcrossTwoStoresTakesTheScarcestFirstAndGivesBackALostRace() {
         var far = new FarStore(RateLimitStore.inMemory(), time, ofNanos(1000));
         LiveLimit wide = new LiveLimit("", smoothBursty(100), far, line);
-        LiveLimit narrow = new LiveLimit("", slidingWindow(1, ofHours(1)), new FarStore(RateLimitStore.inMemory(), time, ofNanos(1000)), line);
+        LiveLimit narrow = new LiveLimit(
+                "", slidingWindow(1, ofHours(1)), new FarStore(RateLimitStore.inMemory(), time, ofNanos(1000)), line);
         List<Claim> stack = List.of(new Claim(wide.allowance(KEY), 1, 0, 0), new Claim(narrow.allowance(KEY), 1, 0, 0));
         var calls = Stream.generate(() -> Stacks.reserve(stack, 0)).limit(30).toList();
         time.advance(ofMillis(1));
@@ -223,7 +271,9 @@ class LineTest {
     /** Completes with the millisecond at which it started, or -1 if it was refused. */
     private CompletableFuture<Long> call(Duration maxWait, Allowance... stack) {
         return line.admitAsync(
-                Stream.of(stack).map(allowance -> new Claim(allowance, 1, maxWait)).toList(),
+                Stream.of(stack)
+                        .map(allowance -> new Claim(allowance, 1, maxWait))
+                        .toList(),
                 false,
                 decisions -> Stacks.allAllowed(decisions) ? time.nanoTime() / 1_000_000 : -1);
     }

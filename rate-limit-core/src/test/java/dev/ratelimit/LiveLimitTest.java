@@ -1,7 +1,5 @@
 package dev.ratelimit;
 
-import java.time.Duration;
-import dev.ratelimit.contract.FarStore;
 import static dev.ratelimit.RateLimit.perSecond;
 import static dev.ratelimit.RateLimit.slidingWindow;
 import static dev.ratelimit.RateLimit.tokenBucket;
@@ -13,8 +11,10 @@ import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.ratelimit.Decision.Reason;
+import dev.ratelimit.contract.FarStore;
 import dev.ratelimit.contract.OneLimit;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;

@@ -1,6 +1,7 @@
 package dev.ratelimit;
 
 import dev.ratelimit.contract.WaitingContract;
+
 class MemoryWaitingTest extends WaitingContract {
     @Override
     protected RateLimitStore backend() {

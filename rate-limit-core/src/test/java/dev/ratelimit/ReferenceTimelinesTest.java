@@ -1,12 +1,9 @@
 package dev.ratelimit;
 
-import java.util.concurrent.CompletableFuture;
-import java.util.LinkedHashMap;
-import java.util.Map;
-import static dev.ratelimit.RateLimit.smoothBursty;
-import static java.time.Duration.ofHours;
 import static dev.ratelimit.RateLimit.slidingWindow;
+import static dev.ratelimit.RateLimit.smoothBursty;
 import static dev.ratelimit.RateLimit.smoothWarmingUp;
+import static java.time.Duration.ofHours;
 import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofNanos;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -17,8 +14,11 @@ import dev.ratelimit.contract.OneLimit;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.DoubleFunction;
 import java.util.stream.IntStream;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -58,19 +58,27 @@ class ReferenceTimelinesTest {
         double rate = RATES[seed % RATES.length];
         Duration warmup = ofMillis(500 + 250L * seed);
         var limiter = RateLimiter.create(seed % 2 == 0 ? smoothBursty(rate) : smoothWarmingUp(rate, warmup), time);
-        var guava = seed % 2 == 0 ? ManualGuava.bursty(rate, time::nanoTime) : ManualGuava.warmingUp(rate, warmup, time::nanoTime);
+        var guava = seed % 2 == 0
+                ? ManualGuava.bursty(rate, time::nanoTime)
+                : ManualGuava.warmingUp(rate, warmup, time::nanoTime);
         Map<CompletableFuture<Long>, Double> startSeconds = new LinkedHashMap<>();
         for (int step = 0; step < 200; step++) {
             time.advance(ofNanos(1000 * random.nextLong((long) (random.nextInt(50) == 0 ? 2e7 : 3e6 / rate))));
             int permits = 1 + random.nextInt(4);
             double waitSeconds = guava.acquire(permits);
             if (waitSeconds > 0.001) {
-                assertThat(limiter.tryAcquireAsync(permits, ofNanos((long) (waitSeconds * 1e9) - 1_000_000)).getNow(null).allowed()).isFalse();
+                assertThat(limiter.tryAcquireAsync(permits, ofNanos((long) (waitSeconds * 1e9) - 1_000_000))
+                                .getNow(null)
+                                .allowed())
+                        .isFalse();
             }
-            startSeconds.put(limiter.acquireAsync(permits).thenApply(waited -> time.nanoTime()), (double) time.nanoTime() / 1e9 + waitSeconds);
+            startSeconds.put(
+                    limiter.acquireAsync(permits).thenApply(waited -> time.nanoTime()),
+                    (double) time.nanoTime() / 1e9 + waitSeconds);
         }
         time.advance(ofHours(1));
-        startSeconds.forEach((start, expected) -> assertThat((double) start.join() / 1e9).isCloseTo(expected, within(6e-4)));
+        startSeconds.forEach(
+                (start, expected) -> assertThat((double) start.join() / 1e9).isCloseTo(expected, within(6e-4)));
     }
 
     private void compare(

@@ -1,12 +1,13 @@
 package dev.ratelimit;
 
-import java.util.concurrent.CompletableFuture;
+import static java.time.Duration.ofMillis;
+
 import dev.ratelimit.contract.FarStore;
+import dev.ratelimit.contract.SharedWaitingContract;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import static java.time.Duration.ofMillis;
-import dev.ratelimit.contract.SharedWaitingContract;
+import java.util.concurrent.CompletableFuture;
 
 /** The line's dealings with a shared store, which here is memory that all instances reach a millisecond away. */
 class SharedWaitingTest extends SharedWaitingContract {
@@ -20,7 +21,9 @@ class SharedWaitingTest extends SharedWaitingContract {
     private final class Shared implements RateLimitStore {
         @Override
         public CompletableFuture<List<Decision>> reserve(List<Claim> claims, long maxWaitNanos) {
-            return MemoryStore.INSTANCE.reserve(held(claims), maxWaitNanos).thenApply(all -> all.stream().map(this::foreign).toList());
+            return MemoryStore.INSTANCE
+                    .reserve(held(claims), maxWaitNanos)
+                    .thenApply(all -> all.stream().map(this::foreign).toList());
         }
 
         @Override
@@ -37,12 +40,22 @@ class SharedWaitingTest extends SharedWaitingContract {
 
         /** With a receipt that the stand-in cannot take for its own. */
         private Decision foreign(Decision own) {
-            return !own.allowed() ? own : Decision.of(
-                    own.reason(), own.limit(), own.permits(), own.remaining(), own.waitNanos(), own.resetAfter().toNanos(), new Receipt(own));
+            return !own.allowed()
+                    ? own
+                    : Decision.of(
+                            own.reason(),
+                            own.limit(),
+                            own.permits(),
+                            own.remaining(),
+                            own.waitNanos(),
+                            own.resetAfter().toNanos(),
+                            new Receipt(own));
         }
 
         private List<Claim> held(List<Claim> claims) {
-            return claims.stream().map(claim -> new Claim(held(claim.allowance()), claim.permits(), 0, claim.permitsAhead())).toList();
+            return claims.stream()
+                    .map(claim -> new Claim(held(claim.allowance()), claim.permits(), 0, claim.permitsAhead()))
+                    .toList();
         }
 
         private Allowance held(Allowance allowance) {

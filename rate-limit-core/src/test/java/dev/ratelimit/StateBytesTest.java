@@ -1,20 +1,22 @@
 package dev.ratelimit;
 
-import java.time.Duration;
-import java.util.List;
-import org.junit.jupiter.params.provider.MethodSource;
-import dev.ratelimit.contract.OneLimit;
-import org.junit.jupiter.params.ParameterizedTest;
-import java.util.Random;
-import java.util.stream.Stream;
-import static dev.ratelimit.RateLimit.slidingWindow;
-import static java.time.Duration.ofMillis;
-import static java.time.Duration.ofSeconds;
-import static org.assertj.core.api.Assertions.assertThat;
 import static dev.ratelimit.RateLimit.perSecond;
+import static dev.ratelimit.RateLimit.slidingWindow;
 import static dev.ratelimit.RateLimit.smoothBursty;
 import static dev.ratelimit.RateLimit.smoothWarmingUp;
 import static dev.ratelimit.RateLimit.tokenBucket;
+import static java.time.Duration.ofMillis;
+import static java.time.Duration.ofSeconds;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.ratelimit.contract.OneLimit;
+import java.time.Duration;
+import java.util.List;
+import java.util.Random;
+import java.util.stream.Stream;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+
 class StateBytesTest {
     static Stream<List<RateLimit>> limits() {
         return Stream.of(

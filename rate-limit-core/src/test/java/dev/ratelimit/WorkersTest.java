@@ -1,13 +1,15 @@
 package dev.ratelimit;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Semaphore;
-import java.util.Set;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
-import static org.assertj.core.api.Assertions.assertThat;
+
 @Timeout(60)
 class WorkersTest {
     private final Workers workers = new Workers(SystemTimeSource::onAnyThread, 3);
@@ -37,6 +39,7 @@ class WorkersTest {
     }
 
     private CompletableFuture<Integer> nest(int depth) {
-        return CompletableFuture.supplyAsync(() -> depth == 0 ? 0 : 1 + nest(depth - 1).join(), workers.forCaller());
+        return CompletableFuture.supplyAsync(
+                () -> depth == 0 ? 0 : 1 + nest(depth - 1).join(), workers.forCaller());
     }
 }

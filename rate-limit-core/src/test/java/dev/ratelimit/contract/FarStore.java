@@ -1,15 +1,17 @@
 package dev.ratelimit.contract;
 
+import static java.util.concurrent.CompletableFuture.completedFuture;
+
 import dev.ratelimit.Allowance;
 import dev.ratelimit.Change;
 import dev.ratelimit.Claim;
-import java.util.concurrent.CompletableFuture;
 import dev.ratelimit.Decision;
-import java.time.Duration;
-import java.util.List;
 import dev.ratelimit.ManualTimeSource;
 import dev.ratelimit.RateLimitStore;
-import static java.util.concurrent.CompletableFuture.completedFuture;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+
 /** A store as if it were some way off: it acts at once, and its answer comes later on a manual clock. */
 public class FarStore implements RateLimitStore {
     private final RateLimitStore near;

@@ -1,38 +1,42 @@
 package dev.ratelimit.contract;
 
-import dev.ratelimit.Allowance;
-import java.util.ArrayList;
-import dev.ratelimit.Claim;
-import java.util.concurrent.CompletableFuture;
-import java.time.Duration;
-import java.util.stream.IntStream;
-import java.util.List;
-import dev.ratelimit.LiveLimit;
-import org.junit.jupiter.params.provider.MethodSource;
-import org.junit.jupiter.params.ParameterizedTest;
-import dev.ratelimit.RateLimit;
-import java.util.stream.Stream;
-import org.junit.jupiter.api.Test;
-import org.junit.jupiter.params.provider.ValueSource;
+import static dev.ratelimit.RateLimit.perSecond;
 import static dev.ratelimit.RateLimit.slidingWindow;
+import static dev.ratelimit.RateLimit.tokenBucket;
+import static java.time.Duration.ofHours;
 import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
-import static dev.ratelimit.RateLimit.perSecond;
-import static dev.ratelimit.RateLimit.tokenBucket;
-import static java.time.Duration.ofHours;
+
+import dev.ratelimit.Allowance;
+import dev.ratelimit.Claim;
+import dev.ratelimit.LiveLimit;
+import dev.ratelimit.RateLimit;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
 /** How waiting must go when several instances share a store. */
 public abstract class SharedWaitingContract extends WaitingContract {
     @ParameterizedTest
     @MethodSource("thousandTokensASecond")
     void aLargeCallIsNotStarvedByAnotherInstancesSmallOnes(RateLimit tokens) {
-        assertThat(waitOfALargeCallMillis(new Instance(), new Instance(), tokens)).isBetween(0L, 2000L);
+        assertThat(waitOfALargeCallMillis(new Instance(), new Instance(), tokens))
+                .isBetween(0L, 2000L);
     }
 
     @ParameterizedTest
     @ValueSource(booleans = {false, true})
     void callersWhoGiveUpOnTwoInstancesLeaveTheRateToTheRest(boolean stacked) {
-        assertThat(servedInTheLastTenSeconds(List.of(new Instance(), new Instance()), stacked)).isBetween(95L, 101L);
+        assertThat(servedInTheLastTenSeconds(List.of(new Instance(), new Instance()), stacked))
+                .isBetween(95L, 101L);
     }
 
     @ParameterizedTest
@@ -41,14 +45,18 @@ public abstract class SharedWaitingContract extends WaitingContract {
         List<List<CompletableFuture<Long>>> calls = Stream.of(new Instance(), new Instance())
                 .map(instance -> {
                     LiveLimit limit = instance.limit("paced", slidingWindow(2, ofSeconds(1)));
-                    return Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked)).limit(40).toList();
+                    return Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked))
+                            .limit(40)
+                            .toList();
                 })
                 .toList();
         time.advance(ofMillis(19_900));
-        long[] starts = calls.stream().flatMapToLong(WaitingContract::startsOf).sorted().toArray();
+        long[] starts =
+                calls.stream().flatMapToLong(WaitingContract::startsOf).sorted().toArray();
         assertThat(starts).hasSize(40);
         // A reply's way back, and a stack's second step, may move a start by a round trip.
-        assertThat(IntStream.range(2, starts.length).mapToLong(i -> starts[i] - starts[i - 2])).allMatch(gap -> gap >= 998);
+        assertThat(IntStream.range(2, starts.length).mapToLong(i -> starts[i] - starts[i - 2]))
+                .allMatch(gap -> gap >= 998);
         assertThat(calls).allMatch(own -> startsOf(own).count() >= 10);
     }
 
@@ -58,7 +66,9 @@ public abstract class SharedWaitingContract extends WaitingContract {
         Instance here = new Instance();
         LiveLimit limit = here.limit("paced", perSecond(10).withBurst(1));
         Allowance elsewhere = new Instance().limit("paced", limit.limit()).allowance(LiveLimit.NO_KEY);
-        var calls = Stream.generate(() -> here.call(limit, 1, FOREVER, stacked)).limit(30).toList();
+        var calls = Stream.generate(() -> here.call(limit, 1, FOREVER, stacked))
+                .limit(30)
+                .toList();
         time.advance(ofMillis(250));
         elsewhere.pause(ofHours(1));
         time.advance(ofSeconds(5));

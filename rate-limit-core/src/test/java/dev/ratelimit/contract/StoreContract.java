@@ -625,7 +625,8 @@ public abstract class StoreContract {
                     .get(0);
             time.advance(pause);
             IntStream.range(0, ahead).forEach(i -> book(1));
-            assertThat(forecast.retryAfter().orElse(Duration.ZERO)).isCloseTo(pause.plus(book(1)), ofNanos(resolutionNanos()));
+            assertThat(forecast.retryAfter().orElse(Duration.ZERO))
+                    .isCloseTo(pause.plus(book(1)), ofNanos(resolutionNanos()));
         }
     }
 

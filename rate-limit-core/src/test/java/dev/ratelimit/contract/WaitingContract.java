@@ -1,33 +1,34 @@
 package dev.ratelimit.contract;
 
-import dev.ratelimit.Allowance;
-import java.util.ArrayList;
-import java.time.temporal.ChronoUnit;
-import dev.ratelimit.Claim;
-import java.util.concurrent.CompletableFuture;
-import org.junit.jupiter.params.provider.CsvSource;
-import dev.ratelimit.Decision;
-import java.time.Duration;
-import dev.ratelimit.Line;
-import java.util.List;
-import dev.ratelimit.LiveLimit;
-import java.util.function.LongFunction;
-import java.util.stream.LongStream;
-import dev.ratelimit.ManualTimeSource;
-import org.junit.jupiter.params.provider.MethodSource;
-import org.junit.jupiter.params.ParameterizedTest;
-import dev.ratelimit.RateLimit;
-import dev.ratelimit.RateLimitStore;
-import java.util.stream.Stream;
-import dev.ratelimit.TimeSource;
-import java.util.UUID;
+import static dev.ratelimit.RateLimit.perSecond;
 import static dev.ratelimit.RateLimit.slidingWindow;
+import static dev.ratelimit.RateLimit.smoothBursty;
+import static java.time.Duration.ofHours;
 import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
-import static dev.ratelimit.RateLimit.perSecond;
-import static dev.ratelimit.RateLimit.smoothBursty;
-import static java.time.Duration.ofHours;
+
+import dev.ratelimit.Allowance;
+import dev.ratelimit.Claim;
+import dev.ratelimit.Decision;
+import dev.ratelimit.Line;
+import dev.ratelimit.LiveLimit;
+import dev.ratelimit.ManualTimeSource;
+import dev.ratelimit.RateLimit;
+import dev.ratelimit.RateLimitStore;
+import dev.ratelimit.TimeSource;
+import java.time.Duration;
+import java.time.temporal.ChronoUnit;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.UUID;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.LongFunction;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** How waiting must go in every store, for one limit and for a stack. Calls are judged by when they start. */
@@ -62,11 +63,15 @@ public abstract class WaitingContract {
         /** Completes with the millisecond at which it starts. Stacked, it is also on a limit of its own user. */
         public CompletableFuture<Long> call(LiveLimit limit, long permits, Duration maxWait, boolean stacked) {
             Claim own = new Claim(limit.allowance(LiveLimit.NO_KEY), permits, maxWait);
-            return call(stacked ? List.of(new Claim(roomy.allowance("user" + users++ % 7), 1, maxWait), own) : List.of(own));
+            return call(
+                    stacked
+                            ? List.of(new Claim(roomy.allowance("user" + users++ % 7), 1, maxWait), own)
+                            : List.of(own));
         }
 
         public CompletableFuture<Long> call(List<Claim> claims) {
-            return line.admitAsync(claims, false, all -> all.stream().allMatch(Decision::allowed) ? nowMillis() : REFUSED);
+            return line.admitAsync(
+                    claims, false, all -> all.stream().allMatch(Decision::allowed) ? nowMillis() : REFUSED);
         }
     }
 
@@ -78,10 +83,13 @@ public abstract class WaitingContract {
 
     /** Twenty calls a second for twenty seconds on a limit of ten, each given up after two seconds. */
     protected long servedInTheLastTenSeconds(List<Instance> instances, boolean stacked) {
-        List<LiveLimit> limits = instances.stream().map(each -> each.limit("paced", perSecond(10).withBurst(1))).toList();
+        List<LiveLimit> limits = instances.stream()
+                .map(each -> each.limit("paced", perSecond(10).withBurst(1)))
+                .toList();
         List<CompletableFuture<Long>> calls = new ArrayList<>();
         for (int i = 0; i < 400; i++) {
-            var call = instances.get(i % instances.size()).call(limits.get(i % limits.size()), 1, ofSeconds(30), stacked);
+            var call =
+                    instances.get(i % instances.size()).call(limits.get(i % limits.size()), 1, ofSeconds(30), stacked);
             var unused = time.schedule(2_000_000_000L, () -> call.cancel(false));
             calls.add(call);
             time.advance(ofMillis(50));
@@ -94,7 +102,9 @@ public abstract class WaitingContract {
     void cancelledCallsLeaveNothingBehind(boolean stacked) {
         Instance instance = new Instance();
         LiveLimit limit = instance.limit("paced", perSecond(10));
-        var calls = Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked)).limit(1000).toList();
+        var calls = Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked))
+                .limit(1000)
+                .toList();
         time.advance(ofMillis(10));
         calls.forEach(call -> call.cancel(false));
         var next = instance.call(limit, 1, FOREVER, stacked);
@@ -128,9 +138,11 @@ public abstract class WaitingContract {
     }
 
     private static LongFunction<CompletableFuture<Long>> vendorCalls(Instance instance, RateLimit tokenLimit) {
-        Allowance requests = instance.limit("requests", slidingWindow(100, ofSeconds(1))).allowance(LiveLimit.NO_KEY);
+        Allowance requests =
+                instance.limit("requests", slidingWindow(100, ofSeconds(1))).allowance(LiveLimit.NO_KEY);
         Allowance tokens = instance.limit("tokens", tokenLimit).allowance(LiveLimit.NO_KEY);
-        return cost -> instance.call(List.of(new Claim(requests, 1, ofSeconds(15)), new Claim(tokens, cost, ofSeconds(15))));
+        return cost ->
+                instance.call(List.of(new Claim(requests, 1, ofSeconds(15)), new Claim(tokens, cost, ofSeconds(15))));
     }
 
     @ParameterizedTest
@@ -138,7 +150,9 @@ public abstract class WaitingContract {
     void aPauseHoldsThoseWhoWait(boolean stacked, boolean allKeys) {
         Instance instance = new Instance();
         LiveLimit limit = instance.limit("paced", perSecond(10).withBurst(1));
-        var calls = Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked)).limit(31).toList();
+        var calls = Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked))
+                .limit(31)
+                .toList();
         time.advance(ofMillis(295));
         if (allKeys) {
             limit.pauseAll(ofSeconds(5));
@@ -157,7 +171,9 @@ public abstract class WaitingContract {
         LiveLimit limit = instance.limit("hourly", slidingWindow(2, ofHours(1)));
         Allowance allowance = limit.allowance(LiveLimit.NO_KEY);
         var grant = instance.line.book(new Claim(allowance, 2, Duration.ZERO));
-        var calls = Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked)).limit(9).toList();
+        var calls = Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked))
+                .limit(9)
+                .toList();
         List<Long> startedAfterEach = new ArrayList<>();
         for (Runnable change : List.<Runnable>of(
                 () -> {},
@@ -177,7 +193,9 @@ public abstract class WaitingContract {
     void ofACrowdThatComesAtOnceThoseWhoCannotBeServedInTimeAreRefusedAtOnce(boolean stacked) {
         Instance instance = new Instance();
         LiveLimit limit = instance.limit("paced", perSecond(10).withBurst(1));
-        var calls = Stream.generate(() -> instance.call(limit, 1, ofMillis(1050), stacked)).limit(100).toList();
+        var calls = Stream.generate(() -> instance.call(limit, 1, ofMillis(1050), stacked))
+                .limit(100)
+                .toList();
         time.advance(ofMillis(10));
         assertThat(calls.subList(11, 100)).allMatch(call -> call.getNow(0L) == REFUSED);
         time.advance(ofSeconds(1));
@@ -190,9 +208,14 @@ public abstract class WaitingContract {
         Instance instance = new Instance();
         LiveLimit limit = instance.limit("fast", perSecond(5000).withBurst(burst));
         var unused = instance.call(limit, burst, FOREVER, stacked);
-        var calls = Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked)).limit(2000).toList();
+        var calls = Stream.generate(() -> instance.call(limit, 1, FOREVER, stacked))
+                .limit(2000)
+                .toList();
         time.advance(ofMillis(410));
-        assertThat(startsOf(calls).filter(millis -> millis > 100 && millis <= 350).count()).isBetween(1225L, 1275L);
+        assertThat(startsOf(calls)
+                        .filter(millis -> millis > 100 && millis <= 350)
+                        .count())
+                .isBetween(1225L, 1275L);
         assertThat(startsOf(calls).toArray()).hasSize(2000).isSorted();
     }
 
@@ -200,9 +223,12 @@ public abstract class WaitingContract {
     @ValueSource(longs = {0, 10})
     void aSharedLimitPaysOnlyForCallsThatTheirOwnLimitAdmits(long maxWaitSeconds) {
         Instance instance = new Instance();
-        Allowance shared = instance.limit("shared", smoothBursty(1).withBurst(10)).allowance("all");
+        Allowance shared =
+                instance.limit("shared", smoothBursty(1).withBurst(10)).allowance("all");
         Allowance user = instance.limit("user", slidingWindow(1, ofHours(1))).allowance("alice");
-        List<Claim> stack = Stream.of(shared, user).map(each -> new Claim(each, 1, ofSeconds(maxWaitSeconds))).toList();
+        List<Claim> stack = Stream.of(shared, user)
+                .map(each -> new Claim(each, 1, ofSeconds(maxWaitSeconds)))
+                .toList();
         var calls = Stream.generate(() -> instance.call(stack)).limit(30).toList();
         var left = instance.line.book(new Claim(shared, 0, Duration.ZERO));
         time.advance(ofMillis(10));

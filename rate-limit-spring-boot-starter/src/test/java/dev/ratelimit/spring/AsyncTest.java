@@ -1,5 +1,6 @@
 package dev.ratelimit.spring;
 
+import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofMinutes;
 import static java.time.Duration.ofNanos;
 import static java.time.Duration.ofSeconds;
@@ -139,6 +140,21 @@ class AsyncTest extends ContextTestSupport {
                     .failsWithin(Duration.ZERO)
                     .withThrowableThat()
                     .withCauseExactlyInstanceOf(NoSuchElementException.class);
+        });
+    }
+
+    @Test
+    void publishersThatAreGivenUpLeaveTheWholeRateToTheRest() {
+        with(Service.class, (service, registry) -> {
+            var served = new AtomicInteger();
+            for (int i = 0; i < 200; i++) {
+                var call = service.waitingMono(served::incrementAndGet)
+                        .contextWrite(Context.of("tenant", ""))
+                        .subscribe();
+                var unused = time.schedule(2_000_000_000L, call::dispose);
+                time.advance(ofMillis(500));
+            }
+            assertThat(served).hasValue(1 + 100);
         });
     }
 

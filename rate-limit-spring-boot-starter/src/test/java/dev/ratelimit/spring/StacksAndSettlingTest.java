@@ -15,6 +15,7 @@ import dev.ratelimit.TimeSource;
 import dev.ratelimit.spring.autoconfigure.RateLimitAutoConfiguration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.NoSuchElementException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -24,12 +25,36 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.extension.ExtendWith;
 import org.springframework.boot.autoconfigure.AutoConfigurations;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
+import org.springframework.boot.test.system.CapturedOutput;
+import org.springframework.boot.test.system.OutputCaptureExtension;
+import reactor.core.publisher.Mono;
 
 @Timeout(60)
+@ExtendWith(OutputCaptureExtension.class)
 class StacksAndSettlingTest extends ContextTestSupport {
+    public interface Usage {
+        Number tokens();
+    }
+
     static class Service {
+        @RateLimited(name = "tokens", cost = "10", actualCost = "#result.tokens()")
+        public Usage report(Usage usage) {
+            return usage;
+        }
+
+        @RateLimited(name = "tokens", cost = "10", actualCost = "#result.tokens()")
+        public CompletableFuture<Usage> reportLater(Usage usage) {
+            return completedFuture(usage);
+        }
+
+        @RateLimited(name = "tokens", cost = "10", actualCost = "#result.tokens()")
+        public Mono<Usage> reportInMono(Usage usage) {
+            return Mono.just(usage);
+        }
+
         @RateLimited(name = "daily", permits = 100, per = "1d")
         @RateLimited(name = "second", permitsPerSecond = 1)
         public void stacked() {}
@@ -208,6 +233,24 @@ class StacksAndSettlingTest extends ContextTestSupport {
                         throw new IllegalStateException();
                     }));
             assertThat(registry.limiter("tokens").peek().remaining()).isEqualTo(900);
+        });
+    }
+
+    @Test
+    void anActualCostThatIsNoCostLosesNoResultAndKeepsTheEstimate(CapturedOutput output) {
+        with(Service.class, (service, registry) -> {
+            List<Usage> results = List.<Usage>of(() -> null, () -> Double.NaN, () -> -1, () -> {
+                throw new NoSuchElementException("secret");
+            });
+            for (Usage result : results) {
+                assertThat(service.report(result)).isSameAs(result);
+                assertThat(service.reportLater(result)).isCompletedWithValue(result);
+                assertThat(service.reportInMono(result).block()).isSameAs(result);
+            }
+            assertThat(registry.limiter("tokens").peek().remaining()).isEqualTo(1000 - 12 * 10);
+            assertThat(output.getAll().lines().filter(line -> line.contains("keeps its cost of 10")))
+                    .hasSize(12);
+            assertThat(output).doesNotContain("secret");
         });
     }
 

@@ -45,12 +45,16 @@ final class FutureMethod extends LimitedMethod {
         } else {
             Runnable inCallersContext = callersContext.decorate(start);
             cancelWith(result, decided);
-            decided.whenComplete((admission, failure) -> {
+            // Not whenComplete, which would wrap each cancellation in a new exception.
+            decided.handle((admission, failure) -> {
                 try {
-                    inCallersContext.run();
+                    if (!result.isDone()) {
+                        inCallersContext.run();
+                    }
                 } catch (RuntimeException e) {
                     result.completeExceptionally(e);
                 }
+                return null;
             });
         }
         return result;
@@ -108,10 +112,6 @@ final class FutureMethod extends LimitedMethod {
 
     /** The caller's cancel or timeout ends the work behind it. */
     private static void cancelWith(CompletableFuture<?> result, Future<?> work) {
-        result.whenComplete((value, failure) -> {
-            if (failure != null) {
-                work.cancel(false);
-            }
-        });
+        result.handle((value, failure) -> failure != null && work.cancel(false));
     }
 }

@@ -1,6 +1,5 @@
 package dev.ratelimit.spring.config;
 
-import dev.ratelimit.RateLimitStore.OnFailure;
 import dev.ratelimit.Algorithm;
 import dev.ratelimit.RateLimitStore;
 import java.time.Duration;

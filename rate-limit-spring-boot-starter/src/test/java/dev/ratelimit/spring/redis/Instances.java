@@ -82,6 +82,10 @@ final class Instances implements AutoCloseable {
 
     /** The timeout is long, so that a busy machine is not taken for an outage. */
     Instance start(String... properties) {
+        return start(List.of(), properties);
+    }
+
+    Instance start(List<Class<?>> beans, String... properties) {
         var context = new AnnotationConfigApplicationContext();
         TestPropertyValues.of("rate-limit.store=redis", "rate-limit.redis.timeout=10s", "spring.application.name=shop")
                 .and(properties)
@@ -92,6 +96,7 @@ final class Instances implements AutoCloseable {
                 RateLimitAutoConfiguration.class,
                 SimpleMeterRegistry.class,
                 Service.class);
+        beans.forEach(context::register);
         started.add(context);
         context.refresh();
         return new Instance(context);

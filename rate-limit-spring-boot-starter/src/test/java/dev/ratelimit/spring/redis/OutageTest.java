@@ -12,13 +12,10 @@ import dev.ratelimit.spring.redis.Instances.Instance;
 import io.micrometer.core.instrument.Gauge;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import java.io.IOException;
-import java.net.InetAddress;
-import java.net.ServerSocket;
-import java.net.Socket;
 import java.time.Duration;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
-import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.AutoClose;
@@ -116,40 +113,51 @@ class OutageTest extends ContextTestSupport {
     @Test
     void aLostReplyIsNoErrorAndChargesOnce() throws Exception {
         redis.start();
-        var loseNextReply = new AtomicBoolean();
-        ExecutorService threads = Executors.newCachedThreadPool();
-        try (var relay = new ServerSocket(0, 9, InetAddress.getLoopbackAddress())) {
-            var unused = threads.submit(() -> {
-                while (true) {
-                    Socket client = relay.accept();
-                    Socket server = new Socket(InetAddress.getLoopbackAddress(), redis.port);
-                    threads.execute(() -> copy(client, server, new AtomicBoolean()));
-                    threads.execute(() -> copy(server, client, loseNextReply));
-                }
-            });
-            Instance instance = instances.start(at(relay.getLocalPort()));
-            loseNextReply.set(true);
+        try (var relay = new Relay(redis.port)) {
+            Instance instance = instances.start(at(relay.port()));
+            relay.loseNextReply.set(true);
             instance.service().hourly("u");
-
             eventually(instance::isUp);
-            assertThat(loseNextReply).isFalse();
+
+            assertThat(relay.loseNextReply).isFalse();
             assertThat(instance.registry().limiter("hourly", "u").peek().remaining())
                     .isEqualTo(99);
             assertThat(instance.limit("hourly").live().keyCount()).isEqualTo(1);
-        } finally {
-            threads.shutdownNow();
         }
     }
 
-    private static void copy(Socket from, Socket to, AtomicBoolean hangUp) {
-        byte[] buffer = new byte[65_536];
-        try (from;
-                to) {
-            for (int read; (read = from.getInputStream().read(buffer)) > 0 && !hangUp.getAndSet(false); ) {
-                to.getOutputStream().write(buffer, 0, read);
+    @Test
+    void aCallIsSentWhileEarlierRepliesAreStillOnTheirWay() throws IOException {
+        redis.start();
+        try (var relay = new Relay(redis.port)) {
+            RateLimiter limiter = instances
+                    .start(at(relay.port()), "rate-limit.redis.timeout=1m")
+                    .registry()
+                    .limiter("hourly");
+            long before = redis.scriptCalls();
+            relay.repliesMayPass = new CompletableFuture<>();
+            List<CompletableFuture<Decision>> calls = new ArrayList<>();
+            while (calls.size() < 40) {
+                calls.add(limiter.tryAcquireAsync(1, Duration.ZERO));
+                eventually(() -> redis.scriptCalls() == before + calls.size());
             }
-        } catch (IOException closedByTheOtherHalf) {
-            hangUp.set(false);
+            relay.repliesMayPass.complete(null);
+            assertThat(calls.get(39).join().remaining()).isEqualTo(60);
         }
+    }
+
+    @Test
+    void waitersGoOnThroughAnOutageAsTheirLimitSays() throws IOException {
+        redis.start();
+        Instance instance = instances.start(at(redis.port), "rate-limit.limits.one.on-store-failure=reject");
+        Stream.of("hourly", "one").forEach(name -> {
+            RateLimiter limiter = instance.registry().limiter(name);
+            limiter.tryAcquire(limiter.limit().burst());
+        });
+        var local = instance.registry().limiter("hourly").tryAcquireAsync(1, ofHours(2));
+        var rejecting = instance.registry().limiter("one").tryAcquireAsync(1, ofHours(2));
+        redis.kill();
+        assertThat(local.join().allowed()).isTrue();
+        assertThat(rejecting.join().reason()).isEqualTo(Decision.Reason.STORE_UNAVAILABLE);
     }
 }

@@ -1,14 +1,16 @@
 package dev.ratelimit.spring.redis;
 
-import java.util.concurrent.Future;
-import java.io.IOException;
-import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
-import dev.ratelimit.ManualTimeSource;
-import java.util.Map;
-import io.lettuce.core.api.StatefulRedisConnection;
-import dev.ratelimit.TimeSource;
 import static java.time.Duration.ofSeconds;
 import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.ratelimit.ManualTimeSource;
+import dev.ratelimit.TimeSource;
+import io.lettuce.core.api.StatefulRedisConnection;
+import java.io.IOException;
+import java.util.Map;
+import java.util.concurrent.Future;
+import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
+
 /** A real server whose script reads a test's clock from a key, and whose keys do not expire. */
 final class RedisOnManualTime implements AutoCloseable {
     private static final long EPOCH_MICROS = 1_800_000_000_000_000L;
@@ -23,7 +25,8 @@ final class RedisOnManualTime implements AutoCloseable {
         Script script = new Script(Script.source()
                 .replace("call('TIME')", "call('MGET', 'seconds', 'micros')")
                 .replace("/ 1000) + 1", "/ 1000) + 3600000"));
-        store = new RedisStore(new LettuceConnectionFactory(RedisProcess.HOST, redis.port), "test", ofSeconds(30), script);
+        store = new RedisStore(
+                new LettuceConnectionFactory(RedisProcess.HOST, redis.port), "test", ofSeconds(30), script);
     }
 
     /** Each step reads its limit's clock, which is when the server's is brought up to date. */

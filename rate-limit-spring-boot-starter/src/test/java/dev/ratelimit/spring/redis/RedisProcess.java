@@ -34,24 +34,24 @@ import org.springframework.util.Assert;
 import org.springframework.util.FileSystemUtils;
 
 /** A real server on a free loopback port. {@code REDIS_SERVER} names another program, such as valkey-server. */
-final class RedisProcess implements AutoCloseable {
+public final class RedisProcess implements AutoCloseable {
     static final String HOST = "127.0.0.1";
 
     private static final String PROGRAM = System.getenv().getOrDefault("REDIS_SERVER", "redis-server");
     private static final RedisClient CLIENT = RedisClient.create();
 
-    final int port = freePort();
+    public final int port = freePort();
     private final Path folder;
     private final List<String> configuration;
     private Process process;
 
-    RedisProcess(String... configuration) throws IOException {
+    public RedisProcess(String... configuration) throws IOException {
         this.folder = Files.createTempDirectory("rate-limit-redis");
         this.configuration = List.of(configuration);
     }
 
     /** Skips a test class where there is no server to run, except on CI. */
-    static final class Required implements ExecutionCondition {
+    public static final class Required implements ExecutionCondition {
         @Override
         public ConditionEvaluationResult evaluateExecutionCondition(ExtensionContext context) {
             boolean found = Stream.of(System.getenv("PATH").split(File.pathSeparator, -1))
@@ -75,7 +75,7 @@ final class RedisProcess implements AutoCloseable {
         }
     }
 
-    static void eventually(Callable<Boolean> condition) {
+    public static void eventually(Callable<Boolean> condition) {
         Awaitility.await()
                 .atMost(ofSeconds(60))
                 .pollInSameThread()
@@ -85,7 +85,7 @@ final class RedisProcess implements AutoCloseable {
                 .until(condition);
     }
 
-    RedisProcess start() throws IOException {
+    public RedisProcess start() throws IOException {
         List<String> lines = new ArrayList<>(List.of("port " + port, "bind " + HOST));
         lines.addAll(configuration);
         boolean sentinel = configuration.stream().anyMatch(line -> line.startsWith("sentinel"));

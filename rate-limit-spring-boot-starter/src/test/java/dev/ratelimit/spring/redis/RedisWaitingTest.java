@@ -1,14 +1,15 @@
 package dev.ratelimit.spring.redis;
 
+import static java.time.Duration.ofMillis;
+
+import dev.ratelimit.RateLimitStore;
+import dev.ratelimit.TimeSource;
+import dev.ratelimit.contract.FarStore;
+import dev.ratelimit.contract.SharedWaitingContract;
+import java.io.IOException;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.extension.ExtendWith;
-import dev.ratelimit.contract.FarStore;
-import java.io.IOException;
-import dev.ratelimit.RateLimitStore;
-import dev.ratelimit.TimeSource;
-import static java.time.Duration.ofMillis;
-import dev.ratelimit.contract.SharedWaitingContract;
 
 /** The line in front of the real script, a millisecond away. */
 @ExtendWith(RedisProcess.Required.class)

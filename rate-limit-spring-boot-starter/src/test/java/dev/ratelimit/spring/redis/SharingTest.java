@@ -16,6 +16,7 @@ import dev.ratelimit.contract.OneLimit;
 import dev.ratelimit.spring.ChildJvm;
 import dev.ratelimit.spring.ContextTestSupport;
 import dev.ratelimit.spring.RateLimitExceededException;
+import dev.ratelimit.spring.RateLimiterRegistry;
 import dev.ratelimit.spring.config.InvalidRateLimitException;
 import dev.ratelimit.spring.redis.Instances.Instance;
 import io.lettuce.core.KillArgs;
@@ -37,6 +38,7 @@ import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.api.io.TempDir;
 import org.springframework.boot.test.context.FilteredClassLoader;
 import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
+import reactor.core.publisher.Flux;
 
 @ExtendWith(RedisProcess.Required.class)
 @Timeout(120)
@@ -183,6 +185,37 @@ class SharingTest extends ContextTestSupport {
         assertThat(instance.passing(20_000, "u")).isZero();
         assertThat(redis.scriptCalls() - before - 100)
                 .isLessThanOrEqualTo(1 + (System.nanoTime() - startNanos) / 100_000_000);
+    }
+
+    @Test
+    void aStackIsOneCallWhetherItPassesOrNot() {
+        Instance instance = instances.start(at(redis.port));
+        long before = redis.scriptCalls();
+        assertThat(passing(2, () -> instance.service().stacked("u").block())).isEqualTo(1);
+        assertThat(redis.scriptCalls() - before).isEqualTo(2);
+    }
+
+    @Test
+    void aStackAcrossMemoryAndRedisIsAllOrNothing() {
+        Instance instance = instances.start(at(redis.port), "rate-limit.limits.many.store=memory");
+        assertThat(Flux.range(0, 30)
+                        .flatMap(i -> instance.service().stacked("u").onErrorComplete())
+                        .count()
+                        .block())
+                .isEqualTo(1);
+        assertThat(instance.registry().limiter("many").peek().remaining()).isEqualTo(9);
+    }
+
+    @Test
+    void limitsThatAreSwitchedOffNeedNoRedis() {
+        for (String off : List.of("rate-limit.enabled=false", "rate-limit.limits.x.enabled=false")) {
+            runner.withPropertyValues("rate-limit.store=redis", "rate-limit.limits.x.permits-per-second=1", off)
+                    .run(context -> assertThat(context.getBean(RateLimiterRegistry.class)
+                                    .limiter("x")
+                                    .tryAcquire(9)
+                                    .allowed())
+                            .isTrue());
+        }
     }
 
     @Test

@@ -17,6 +17,7 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
+import reactor.core.publisher.Flux;
 
 @ExtendWith(RedisProcess.Required.class)
 @Timeout(180)
@@ -49,6 +50,13 @@ class TopologiesTest {
             assertThat(allowed(a, "one")).isEqualTo(600);
             assertThat(allowed(b, "one")).isZero();
             assertThat(nodes).allMatch(node -> node.<Long>ask(commands -> commands.dbsize()) > 100);
+
+            assertThat(Flux.range(0, 30)
+                            .flatMap(i -> a.service().stacked("u").onErrorComplete())
+                            .count()
+                            .block())
+                    .isEqualTo(1);
+            assertThat(b.registry().limiter("many").peek().remaining()).isEqualTo(9);
 
             a.limit("hourly").live().pauseAll(ofHours(1));
             assertThat(allowed(b, "hourly")).isZero();

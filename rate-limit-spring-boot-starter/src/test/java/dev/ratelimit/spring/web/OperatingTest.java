@@ -3,14 +3,18 @@ package dev.ratelimit.spring.web;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.jayway.jsonpath.JsonPath;
+import dev.ratelimit.RateLimiter;
 import dev.ratelimit.spring.RateLimitRefusedEvent;
 import dev.ratelimit.spring.RateLimited;
+import dev.ratelimit.spring.RateLimiterRegistry;
+import dev.ratelimit.spring.limit.Limits;
 import dev.ratelimit.spring.web.Server.Stack;
 import io.micrometer.core.instrument.FunctionTimer;
 import io.micrometer.core.instrument.MeterRegistry;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
@@ -19,6 +23,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.springframework.boot.test.system.CapturedOutput;
 import org.springframework.boot.test.system.OutputCaptureExtension;
@@ -212,6 +217,72 @@ class OperatingTest {
             Files.writeString(file, "rate-limit.enabled: false");
             refresher.refresh();
             assertThat(server.statuses("/search", "/probe")).containsExactly(200, 404);
+        }
+    }
+
+    @RestController
+    static class Plans {
+        @GetMapping("/plan")
+        @RateLimited("${plan:free}")
+        public String plan() {
+            return "ok";
+        }
+    }
+
+    @Test
+    void aRefreshMayDisableALimitDeleteItAndRenameAnother(@TempDir Path folder, CapturedOutput output)
+            throws IOException {
+        String limits = "rate-limit.limits: {free: {permits: %d, per: 1h}, pro: {permits: 3, per: 1h} %s}\n";
+        Path file =
+                Files.writeString(folder.resolve("limits.yml"), limits.formatted(1, ", old: {permits: 1, per: 1h}"));
+        try (var server = new Server(Stack.MVC, List.of(Plans.class), "spring.config.import=file:" + file)) {
+            List<Long> passed = new ArrayList<>();
+            for (String next : List.of(
+                    limits.formatted(1, ", old: {permits: 1, per: 1h, enabled: false}"),
+                    limits.formatted(1, ""),
+                    limits.formatted(2, ""),
+                    limits.formatted(2, "") + "plan: pro")) {
+                Files.writeString(file, next);
+                server.context.getBean(ContextRefresher.class).refresh();
+                passed.add(server.statuses("/plan", "/plan", "/plan", "/plan").stream()
+                        .filter(status -> status == 200)
+                        .count());
+            }
+            assertThat(passed).containsExactly(1L, 0L, 1L, 3L);
+            assertThat(output).doesNotContain("the old ones stay");
+        }
+    }
+
+    @Test
+    void aRefusedRefreshLeavesNothingBehind(@TempDir Path folder) throws IOException {
+        Path file = Files.writeString(folder.resolve("limits.yml"), "window: 1m");
+        try (var server = new Server(Stack.MVC, List.of(Api.class), "spring.config.import=file:" + file)) {
+            Files.writeString(file, """
+                    rate-limit:
+                      limits: {added: {permits: 1, per: 1m}}
+                      routes: [{path: /a, limit: added}, {path: /b, limit: missing}]
+                    """);
+            server.context.getBean(ContextRefresher.class).refresh();
+            assertThat(server.context.getBean(Limits.class).find("added")).isNull();
+            assertThat(server.context
+                            .getBean(MeterRegistry.class)
+                            .find("ratelimit.calls")
+                            .tag("limit", "added")
+                            .meters())
+                    .isEmpty();
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"enabled, false", "dry-run, true", "permits, 9"})
+    void aRefreshReachesThoseWhoWait(String setting, String value) {
+        try (var server = new Server(Stack.MVC, List.of(Api.class))) {
+            RateLimiter limiter =
+                    server.context.getBean(RateLimiterRegistry.class).limiter("search");
+            limiter.tryAcquire(2);
+            var waiter = limiter.acquireAsync();
+            server.context.getBean(EnvironmentManager.class).setProperty("rate-limit.limits.search." + setting, value);
+            assertThat(waiter).isCompleted();
         }
     }
 }

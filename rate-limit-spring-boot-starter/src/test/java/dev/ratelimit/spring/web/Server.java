@@ -8,16 +8,18 @@ import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.stream.Stream;
 import org.springframework.boot.WebApplicationType;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.boot.jdbc.autoconfigure.DataSourceAutoConfiguration;
 import org.springframework.boot.reactor.netty.NettyReactiveWebServerFactory;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.Bean;
 
-/** A really running application on a free loopback port, with a manual clock. */
+/** A really running application on a free loopback port, with a manual clock unless {@code real-time} is true. */
 final class Server implements AutoCloseable {
     enum Stack {
         MVC,
@@ -35,6 +37,7 @@ final class Server implements AutoCloseable {
             })
     static class Base {
         @Bean
+        @ConditionalOnProperty(name = "real-time", havingValue = "false", matchIfMissing = true)
         ManualTimeSource time() {
             return new ManualTimeSource();
         }
@@ -67,7 +70,7 @@ final class Server implements AutoCloseable {
                         "spring.main.banner-mode=off")
                 .properties(properties)
                 .run();
-        this.time = context.getBean(ManualTimeSource.class);
+        this.time = context.getBeanProvider(ManualTimeSource.class).getIfAvailable();
     }
 
     HttpResponse<String> get(String path, String... headers) {
@@ -75,6 +78,10 @@ final class Server implements AutoCloseable {
     }
 
     HttpResponse<String> send(String method, String path, String body, String... headers) {
+        return sendAsync(method, path, body, headers).join();
+    }
+
+    CompletableFuture<HttpResponse<String>> sendAsync(String method, String path, String body, String... headers) {
         var uri = URI.create("http://127.0.0.1:" + context.getEnvironment().getProperty(portProperty) + path);
         var request = HttpRequest.newBuilder(uri)
                 .timeout(ofSeconds(20))
@@ -86,8 +93,7 @@ final class Server implements AutoCloseable {
         for (int i = 0; i < headers.length; i += 2) {
             request.header(headers[i], headers[i + 1]);
         }
-        return CLIENT.sendAsync(request.build(), HttpResponse.BodyHandlers.ofString())
-                .join();
+        return CLIENT.sendAsync(request.build(), HttpResponse.BodyHandlers.ofString());
     }
 
     List<Integer> statuses(String... paths) {

@@ -1,0 +1,59 @@
+package dev.ratelimit.spring.redis;
+
+import static java.util.concurrent.CompletableFuture.completedFuture;
+
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BooleanSupplier;
+
+/** Stands between a client and a server on loopback, and can hold back replies or lose one. */
+final class Relay implements AutoCloseable {
+    final AtomicBoolean loseNextReply = new AtomicBoolean();
+    volatile CompletableFuture<Void> repliesMayPass = completedFuture(null);
+
+    private final ServerSocket listener = new ServerSocket(0, 9, InetAddress.getLoopbackAddress());
+    private final ExecutorService threads = Executors.newCachedThreadPool();
+
+    Relay(int serverPort) throws IOException {
+        var unused = threads.submit(() -> {
+            while (true) {
+                Socket client = listener.accept();
+                Socket server = new Socket(InetAddress.getLoopbackAddress(), serverPort);
+                threads.execute(() -> copy(client, server, () -> true));
+                threads.execute(() -> copy(server, client, () -> {
+                    repliesMayPass.join();
+                    return !loseNextReply.getAndSet(false);
+                }));
+            }
+        });
+    }
+
+    int port() {
+        return listener.getLocalPort();
+    }
+
+    @Override
+    public void close() throws IOException {
+        listener.close();
+        threads.shutdownNow();
+    }
+
+    /** Hangs up on both sides when the next bytes may not pass. */
+    private static void copy(Socket from, Socket to, BooleanSupplier mayPass) {
+        byte[] buffer = new byte[65_536];
+        try (from;
+                to) {
+            for (int read; (read = from.getInputStream().read(buffer)) > 0 && mayPass.getAsBoolean(); ) {
+                to.getOutputStream().write(buffer, 0, read);
+            }
+        } catch (IOException closedByTheOtherHalf) {
+            // That half has hung up on both sides already.
+        }
+    }
+}
