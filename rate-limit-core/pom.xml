@@ -74,6 +74,8 @@
       <id>stress</id>
       <properties>
         <excludedGroups/>
+        <!-- Lincheck looks inside the comparators that the JDK makes. -->
+        <argLine>--add-opens java.base/java.util=ALL-UNNAMED</argLine>
       </properties>
     </profile>
     <profile>

@@ -70,6 +70,14 @@ public final class Line {
     }
 
     /**
+     * The direct path of a stack, as {@link LiveLimit#tryTake} is of one limit. It passes over null claims. False is no
+     * refusal, and has taken nothing.
+     */
+    public boolean tryTake(@Nullable Claim[] claims) {
+        return MemoryStore.tryTake(claims, 0, time.nanoTime());
+    }
+
+    /**
      * Gets all the permits or none, blocking for as long as the claims allow.
      *
      * @param forRequest whether an HTTP request waits for the call

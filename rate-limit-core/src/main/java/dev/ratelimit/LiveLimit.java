@@ -32,6 +32,7 @@ public final class LiveLimit {
 
     private final String id;
     private final Workers workers;
+    private final Allowance keyless = new Allowance(this, NO_KEY, null);
     private volatile InForce inForce;
 
     private record InForce(RateLimit common, Map<Object, RateLimit> byKey, long sinceNanos) {
@@ -76,7 +77,7 @@ public final class LiveLimit {
 
     /** The allowance of a key, under whatever limit it has here from time to time. */
     public Allowance allowance(Object key) {
-        return new Allowance(this, key, null);
+        return key == NO_KEY ? keyless : new Allowance(this, key, null);
     }
 
     /** The allowance of a key whose limit is chosen elsewhere. */
@@ -89,7 +90,7 @@ public final class LiveLimit {
      * no refusal, so ask the {@link Line} then.
      */
     public boolean tryTake(Object key, RateLimit limit, long permits) {
-        return queueCount == 0 && store == MemoryStore.INSTANCE && memory.tryTake(key, limit, permits);
+        return hasDirectPath() && memory.tryTake(key, limit, permits);
     }
 
     /** Changes {@link #limit()} from now on. */
@@ -102,7 +103,6 @@ public final class LiveLimit {
     public synchronized void setLimits(RateLimit common, Map<Object, RateLimit> byKey) {
         InForce previous = inForce;
         if (!common.equals(previous.common) || !byKey.equals(previous.byKey)) {
-            Allowance keyless = allowance(NO_KEY);
             // Bookings go back under the limit that they were made under.
             line.recall(keyless, true);
             inForce = new InForce(common, new HashMap<>(byKey), line.time.nanoTime());
@@ -112,12 +112,12 @@ public final class LiveLimit {
 
     /** Grants no key anything new for that long. */
     public void pauseAll(Duration duration) {
-        line.apply(allowance(NO_KEY), new Change.Pause(duration, true)).join();
+        line.apply(keyless, new Change.Pause(duration, true)).join();
     }
 
     /** Forgets all usage and all pauses. */
     public void resetAll() {
-        line.apply(allowance(NO_KEY), new Change.Reset(true)).join();
+        line.apply(keyless, new Change.Reset(true)).join();
     }
 
     /** Changes how many keys may be held in this JVM. Keys over a lower maximum stay until they are rested. */
@@ -129,7 +129,7 @@ public final class LiveLimit {
     public synchronized void setWaived(boolean waived) {
         if (this.waived != waived) {
             this.waived = waived;
-            line.reschedule(allowance(NO_KEY), true);
+            line.reschedule(keyless, true);
         }
     }
 
@@ -165,6 +165,10 @@ public final class LiveLimit {
     @SuppressWarnings("NonAtomicVolatileUpdate") // Under the line's lock.
     void countWaiters(int change) {
         waiterCount += change;
+    }
+
+    boolean hasDirectPath() {
+        return queueCount == 0 && !isShared();
     }
 
     boolean isShared() {

@@ -30,6 +30,36 @@ final class MemoryStore implements RateLimitStore {
         return completedFuture(null);
     }
 
+    /** See {@link Line#tryTake}. Each state stays seized until all the later ones have passed too. */
+    static boolean tryTake(@Nullable Claim[] claims, int index, long clockNanos) {
+        if (index == claims.length) {
+            return true;
+        }
+        Claim claim = claims[index];
+        if (claim == null) {
+            return tryTake(claims, index + 1, clockNanos);
+        }
+        LiveLimit owner = claim.allowance().owner;
+        State state = owner.hasDirectPath() ? owner.memory.keys.get(claim.allowance().key) : null;
+        long nowNanos = clockNanos - owner.memory.originNanos;
+        if (state == null || claim.permits() == 0 || nowNanos < state.pace.originNanos) {
+            return false;
+        }
+        long word = state.word();
+        long nowTicks = state.pace.ticksAt(nowNanos);
+        if (!owner.memory.passesNow(state, word, claim.allowance().limit(), claim.permits(), nowNanos, nowTicks)
+                || !state.seize(word)) {
+            return false;
+        }
+        try {
+            boolean taken = tryTake(claims, index + 1, clockNanos);
+            word = taken ? state.record(word, nowTicks, nowTicks, state.pace.costTicks(claim.permits())) : word;
+            return taken;
+        } finally {
+            state.release(word);
+        }
+    }
+
     /** Reads every state, then the clock, and commits only if none has moved. Otherwise it starts again. */
     static List<Decision> decide(List<Claim> claims, long maxWaitNanos, boolean taking) {
         MemoryClaim[] all = new MemoryClaim[claims.size()];

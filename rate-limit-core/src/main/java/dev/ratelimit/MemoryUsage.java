@@ -29,16 +29,20 @@ final class MemoryUsage {
         if (state == null || permits == 0) {
             return false;
         }
-        Pace pace = state.pace;
         long word = state.word();
         long nowNanos = nowNanos();
-        long nowTicks = pace.ticksAt(nowNanos);
-        long costTicks = pace.costTicks(permits);
+        long nowTicks = state.pace.ticksAt(nowNanos);
+        return passesNow(state, word, limit, permits, nowNanos, nowTicks)
+                && state.charge(word, nowTicks, nowTicks, state.pace.costTicks(permits)) != State.LOST;
+    }
+
+    /** False also where it takes more than the direct path to tell. */
+    boolean passesNow(State state, long word, RateLimit limit, long permits, long nowNanos, long nowTicks) {
+        Pace pace = state.pace;
         return word != State.SEIZED
                 && pace.serves(limit, nowNanos)
                 && permits <= pace.maxPermits
-                && state.startTicks(word, fromTicks(pace, nowNanos, nowTicks), costTicks) == nowTicks
-                && state.charge(word, nowTicks, nowTicks, costTicks) != State.LOST;
+                && state.startTicks(word, fromTicks(pace, nowNanos, nowTicks), pace.costTicks(permits)) == nowTicks;
     }
 
     void apply(Allowance allowance, Change change) {

@@ -99,13 +99,24 @@ public class InterleavingTest {
 
     @Test
     void theLineLosesNoWaiterAndKeepsTheBound() {
-        options(Limits.WINDOW)
-                .actorsBefore(0)
-                .actorsAfter(0)
-                .iterations(2 * SCENARIOS)
-                .invocationsPerIteration(INTERLEAVINGS / 4)
-                .verifier(EpsilonVerifier.class)
-                .check(Waiting.class);
+        var options = options(Limits.WINDOW)
+                .iterations(0)
+                .invocationsPerIteration(INTERLEAVINGS / 10)
+                .verifier(EpsilonVerifier.class);
+        for (List<String> rivals : List.of(
+                List.of("arrive", "advance"),
+                List.of("arrive", "reset"),
+                List.of("arrive", "giveUp"),
+                List.of("giveUp", "advance"),
+                List.of("giveUp", "reset"),
+                List.of("advance", "reset"))) {
+            options.addCustomScenario(new ExecutionScenario(
+                    calls(Waiting.class, List.of("arrive", "arrive")),
+                    List.of(calls(Waiting.class, rivals.subList(0, 1)), calls(Waiting.class, rivals.subList(1, 2))),
+                    calls(Waiting.class, List.of("serveTheRest")),
+                    calls(Waiting.class, List.of("nothingWentWrong")).get(0)));
+        }
+        options.check(Waiting.class);
     }
 
     private static ModelCheckingOptions options(Limits chosen) {
@@ -352,6 +363,12 @@ public class InterleavingTest {
         }
 
         @Operation
+        public boolean takeBothDirectlyIfItCan() {
+            Claim[] stack = {one.claim(0, 1), other.claim(LiveLimit.NO_KEY, 1)};
+            return line.tryTake(stack) || passes(stack);
+        }
+
+        @Operation
         public Figures takeOne() {
             return Figures.of(one.reserve(0, null, 1, 0));
         }
@@ -384,11 +401,7 @@ public class InterleavingTest {
                 new LiveLimit("", slidingWindow(1, ofSeconds(1)), RateLimitStore.inMemory(), line);
         private final Queue<CompletableFuture<Long>> calls = new ConcurrentLinkedQueue<>();
         private final AtomicLong resets = new AtomicLong();
-
-        public Waiting() {
-            arrive();
-            arrive();
-        }
+        private String fault = "The rest were not served";
 
         @Operation
         public void arrive() {
@@ -412,17 +425,22 @@ public class InterleavingTest {
             limit.allowance(LiveLimit.NO_KEY).reset();
         }
 
-        @Validate
-        public void allAreServedWithinTheBound() {
+        // An operation, since Lincheck gives objects other hash codes outside those.
+        @Operation
+        public void serveTheRest() {
             long started = calls.stream().mapToLong(call -> call.getNow(0L)).sum();
-            if (started > 1 + resets.get() + time.nanoTime() / 1_000_000_000) {
-                throw new IllegalStateException(started + " have started");
-            }
+            boolean boundHeld = started <= 1 + resets.get() + time.nanoTime() / 1_000_000_000;
             time.advance(ofSeconds(calls.size() + 1));
-            if (!calls.stream().allMatch(CompletableFuture::isDone)
-                    || !line.isIdle()
-                    || limit.queueCount + limit.waiterCount != 0) {
-                throw new IllegalStateException("A waiter was lost or left behind");
+            boolean isEmpty = calls.stream().allMatch(CompletableFuture::isDone)
+                    && line.isIdle()
+                    && limit.queueCount + limit.waiterCount == 0;
+            fault = !boundHeld ? started + " have started" : isEmpty ? "" : "A waiter was lost or left behind";
+        }
+
+        @Validate
+        public void nothingWentWrong() {
+            if (!fault.isEmpty()) {
+                throw new IllegalStateException(fault);
             }
         }
     }

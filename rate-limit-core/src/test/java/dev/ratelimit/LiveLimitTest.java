@@ -19,6 +19,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 /** The seam that integrations build on. */
@@ -106,6 +107,20 @@ class LiveLimitTest {
         store.live().setLimits(perSecond(1000), Map.of(KEY, perSecond(100)));
         time.manual.advance(ofSeconds(1));
         assertThat(store.peek(KEY, null, 1).remaining()).isEqualTo(100);
+    }
+
+    @Test
+    void theDirectPathOfAStackTakesAllOrNothing() {
+        var line = new Line(time);
+        OneLimit window = OneLimit.in(RateLimitStore.inMemory(), "", slidingWindow(3, ofHours(1)), line);
+        OneLimit bucket = OneLimit.in(RateLimitStore.inMemory(), "", tokenBucket(2, ofHours(1)), line);
+        Claim[] stack = {window.claim(LiveLimit.NO_KEY, 1), null, bucket.claim(LiveLimit.NO_KEY, 1)};
+        assertThat(Stream.generate(() -> line.tryTake(stack)).limit(3)).containsExactly(true, true, false);
+        assertThat(window.peek(LiveLimit.NO_KEY, null, 1).remaining()).isEqualTo(1);
+
+        var unused = line.admitAsync(List.of(new Claim(stack[0].allowance(), 2, ofHours(2))), false, all -> all);
+        assertThat(line.tryTake(new Claim[] {stack[0]})).isFalse();
+        assertThat(window.tryTake(LiveLimit.NO_KEY, 1)).isFalse();
     }
 
     @Test

@@ -45,6 +45,7 @@ public final class Suites {
         suites.put("http", HttpThroughput::run);
         suites.put("start-up", StartUp::run);
         suites.put("lateness", Lateness::run);
+        suites.put("long-line", LongLine::run);
         List<String> chosen = names.length == 0 ? List.copyOf(suites.keySet()) : List.of(names);
         suites.put("soak", Soak::run);
         for (String name : chosen) {

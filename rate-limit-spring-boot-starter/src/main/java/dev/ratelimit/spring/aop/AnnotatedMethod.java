@@ -58,6 +58,10 @@ record AnnotatedMethod(
         return className() + "." + (ambiguous ? signature(method, Class::getTypeName) : brief);
     }
 
+    boolean namesALimit() {
+        return annotations.stream().anyMatch(annotation -> !annotation.name().isEmpty());
+    }
+
     List<Policies.Use> uses(boolean applies) {
         String where = description();
         boolean isListener = isMessageListener();
@@ -102,7 +106,8 @@ record AnnotatedMethod(
     }
 
     private boolean isMessageListener() {
-        return LISTENERS.stream().anyMatch(hierarchyOf(method)::isPresent);
+        return hierarchyOf(method).stream()
+                .anyMatch(found -> LISTENERS.contains(found.getType().getName()));
     }
 
     boolean isRequestHandler() {

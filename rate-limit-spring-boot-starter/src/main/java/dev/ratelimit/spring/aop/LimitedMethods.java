@@ -110,7 +110,9 @@ final class LimitedMethods implements RequestUse, Refreshable {
                 .distinct()
                 .toList();
         List<Policies.Use> uses = new ArrayList<>();
-        defining.forEach(type -> AnnotatedMethods.of(type).values().forEach(method -> uses.addAll(method.uses(false))));
+        defining.forEach(type -> AnnotatedMethods.of(type).values().stream()
+                .filter(AnnotatedMethod::namesALimit)
+                .forEach(method -> uses.addAll(method.uses(false))));
         for (Class<?> type : types) {
             for (AnnotatedMethod method : AnnotatedMethods.of(type).values()) {
                 Interception.check(method, mode);

@@ -10,11 +10,13 @@ import dev.ratelimit.TimeSource;
 import dev.ratelimit.spring.RateLimitExceededException;
 import dev.ratelimit.spring.RateLimitInterruptedException;
 import dev.ratelimit.spring.expression.HttpCall;
-import dev.ratelimit.spring.limit.NamedLimit;
+import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
@@ -24,27 +26,40 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Admission {
     /** Admitted, with nothing left to do. */
-    static final Admission FREE = new Admission(List.of(), new Object[0], null, false, new Line(TimeSource.system()));
+    static final Admission FREE =
+            new Admission(new Rule[0], new Claim[0], new Object[0], null, false, new Line(TimeSource.system()));
 
     private static final CompletableFuture<Void> SETTLED = completedFuture(null);
 
-    private final List<Charge> charges;
+    private final Rule[] rules;
+
+    /** By rule. Null where a rule does not apply, or is on a dry run. */
+    private final @Nullable Claim[] claims;
+
     private final @Nullable Object[] arguments;
     private final @Nullable HttpCall request;
     private final boolean reporting;
     private final Line line;
-    private @Nullable Charge refused;
+
+    /** One for each claim that is not null. */
+    private List<Decision> decisions = List.of();
+
+    private List<DryRun> dryRuns = List.of();
+    private @Nullable Rule refusingRule;
+    private @Nullable Decision refused;
     private boolean settles;
     private boolean waited;
     private boolean running;
 
     Admission(
-            List<Charge> charges,
+            Rule[] rules,
+            @Nullable Claim[] claims,
             @Nullable Object[] arguments,
             @Nullable HttpCall request,
             boolean reporting,
             Line line) {
-        this.charges = charges;
+        this.rules = rules;
+        this.claims = claims;
         this.arguments = arguments;
         this.request = request;
         this.reporting = reporting;
@@ -58,13 +73,12 @@ public final class Admission {
 
     /** The rule that refused; of several, the one with the longest wait. */
     public Rule refusingRule() {
-        return requireNonNull(refused).rule;
+        return requireNonNull(refusingRule);
     }
 
     /** The refusal, for a call that was not admitted. */
     public RateLimitExceededException refusal() {
-        return new RateLimitExceededException(
-                refusingRule().limit().name(), requireNonNull(refused).decision());
+        return new RateLimitExceededException(refusingRule().limit().name(), requireNonNull(refused));
     }
 
     /** The refusal, for a blocking call that is about to throw it. */
@@ -98,7 +112,7 @@ public final class Admission {
 
     /** Like {@link #settle}, without blocking. */
     public CompletableFuture<Void> settleAsync(@Nullable Object result) {
-        return charges.get(0).rule.limit().live().onWorker(settleInStores(result));
+        return rules[0].limit().live().onWorker(settleInStores(result));
     }
 
     /** Marks the end of the work, however that came. A second call does nothing. */
@@ -114,86 +128,95 @@ public final class Admission {
     }
 
     Admission decide() {
-        List<Claim> claims = enforcedClaims();
+        List<Claim> enforced = setDryRunsApart();
         try {
-            return decided(claims.isEmpty() ? List.of() : line.admit(claims, request != null), true);
+            return decided(enforced.isEmpty() ? List.of() : line.admit(enforced, request != null), true);
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();
-            Charge mostPatient = Collections.max(
-                    charges, Comparator.comparingLong(charge -> charge.dryRun ? -1 : charge.claim.maxWaitNanos()));
-            throw new RateLimitInterruptedException(mostPatient.rule.limit().name(), e);
+            Claim mostPatient = Collections.max(enforced, Comparator.comparingLong(Claim::maxWaitNanos));
+            throw new RateLimitInterruptedException(
+                    rules[Arrays.asList(claims).indexOf(mostPatient)].limit().name(), e);
         }
     }
 
     CompletableFuture<Admission> decideAsync() {
-        List<Claim> claims = enforcedClaims();
-        return claims.isEmpty()
+        List<Claim> enforced = setDryRunsApart();
+        return enforced.isEmpty()
                 ? completedFuture(decided(List.of(), false))
-                : line.admitAsync(claims, request != null, decisions -> decided(decisions, false));
+                : line.admitAsync(enforced, request != null, answers -> decided(answers, false));
     }
 
-    private List<Claim> enforcedClaims() {
-        List<Claim> claims = new ArrayList<>(charges.size());
-        for (Charge charge : charges) {
-            if (!charge.dryRun) {
-                claims.add(charge.claim);
+    /** Returns the claims that are left. */
+    @SuppressWarnings("NullAway") // It cannot tell that no nulls are left.
+    private List<Claim> setDryRunsApart() {
+        boolean anyNull = false;
+        for (int i = 0; i < rules.length; i++) {
+            Claim claim = claims[i];
+            if (claim != null && rules[i].limit().policy().dryRun()) {
+                dryRuns = dryRuns.isEmpty() ? new ArrayList<>() : dryRuns;
+                dryRuns.add(new DryRun(rules[i], claim));
+                claims[i] = null;
             }
+            anyNull |= claims[i] == null;
         }
-        return claims;
+        return anyNull ? Arrays.stream(claims).filter(Objects::nonNull).toList() : Arrays.asList(claims);
     }
 
     /** Counts the call, and tells the client where it stands as of now, when any wait is over. */
-    private Admission decided(List<Decision> decisions, boolean blocking) {
-        int next = 0;
-        for (Charge charge : charges) {
-            if (!charge.dryRun) {
-                charge.decision = decisions.get(next++);
-                if (!charge.decision.allowed() && (refused == null || charge.retryNanos() > refused.retryNanos())) {
-                    refused = charge;
-                }
+    private Admission decided(List<Decision> answers, boolean blocking) {
+        decisions = answers;
+        for (int i = 0; i < answers.size(); i++) {
+            Decision answer = answers.get(i);
+            if (!answer.allowed() && (refused == null || retryNanos(answer) > retryNanos(refused))) {
+                refused = answer;
             }
         }
-        for (Charge charge : charges) {
-            settles |= charge.rule.settles();
-            if (!charge.dryRun) {
-                record(charge.rule.limit(), charge.decision());
-            } else if (refused == null) {
-                tryOut(charge, blocking);
+        for (int i = 0, next = 0; i < rules.length; i++) {
+            settles |= rules[i].settles();
+            if (claims[i] != null) {
+                record(rules[i], answers.get(next++));
             }
+        }
+        for (int i = 0; refused == null && i < dryRuns.size(); i++) {
+            dryRuns.get(i).start(line, blocking);
         }
         return this;
     }
 
-    private void record(NamedLimit limit, Decision decision) {
+    @SuppressWarnings("ReferenceEquality")
+    private void record(Rule rule, Decision decision) {
+        refusingRule = decision == refused ? rule : refusingRule;
         if (refused == null || !decision.allowed()) {
-            limit.record(decision, false);
+            rule.limit().record(decision, false);
             waited |= !decision.waited().isZero();
         }
         if (reporting && request != null) {
-            request.report(limit, decision);
+            request.report(rule.limit(), decision);
         }
     }
 
-    /** A dry run sees only the calls that the other limits admit. It sends no headers, which would slow clients down. */
-    private void tryOut(Charge charge, boolean blocking) {
-        NamedLimit limit = charge.rule.limit();
-        CompletableFuture<List<Decision>> booked = line.book(charge.claim);
-        charge.trial = (blocking ? completedFuture(booked.join()) : limit.live().onWorker(booked))
-                .thenApply(decisions -> {
-                    limit.record(decisions.get(0), true);
-                    return decisions.get(0);
-                });
+    private static long retryNanos(Decision refusal) {
+        return refusal.retryAfter().map(Duration::toNanos).orElse(Long.MAX_VALUE);
     }
 
     private CompletableFuture<Void> settleInStores(@Nullable Object result) {
         CompletableFuture<Void> all = SETTLED;
-        for (Charge charge : charges) {
-            if (charge.rule.settles()) {
-                CompletableFuture<Void> step =
-                        charge.settle(charge.rule.actualPermits(arguments, request, result, charge.claim.permits()));
+        for (int i = 0, next = 0; i < rules.length; i++) {
+            Claim claim = claims[i];
+            if (claim != null) {
+                CompletableFuture<Void> step = settle(rules[i], claim, decisions.get(next++), result);
                 all = step.isDone() ? all : CompletableFuture.allOf(all, step);
             }
         }
+        for (int i = 0; i < dryRuns.size(); i++) {
+            dryRuns.get(i).settle(arguments, request, result);
+        }
         return all;
+    }
+
+    private CompletableFuture<Void> settle(Rule rule, Claim claim, Decision grant, @Nullable Object result) {
+        return rule.settles()
+                ? claim.allowance().settleAsync(grant, rule.actualPermits(arguments, request, result, claim.permits()))
+                : SETTLED;
     }
 }

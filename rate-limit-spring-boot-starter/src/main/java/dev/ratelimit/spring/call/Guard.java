@@ -3,9 +3,9 @@ package dev.ratelimit.spring.call;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 import static java.util.concurrent.CompletableFuture.failedFuture;
 
+import dev.ratelimit.Claim;
 import dev.ratelimit.Line;
 import dev.ratelimit.spring.expression.HttpCall;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
@@ -58,30 +58,45 @@ public final class Guard {
         }
     }
 
-    /** Null if no rule applies, or if the only one has had its permits by the direct path. */
+    /** Null if no rule applies, or if the call has had its permits by the direct path. */
     private @Nullable Admission undecided(@Nullable Object[] arguments, @Nullable HttpCall request) {
         boolean reporting = reports && request != null;
-        List<Charge> charges = null;
-        for (Rule rule : rules) {
-            Charge charge = rule.charge(arguments, request, rules.length == 1 && !settles && !reporting);
-            if (charge != null) {
-                charges = charges == null ? new ArrayList<>(rules.length) : charges;
-                addOnce(charges, charge);
+        boolean needsDecisions = settles || reporting;
+        @Nullable Claim[] claims = null;
+        for (int i = 0; i < rules.length; i++) {
+            Claim claim = rules[i].claim(arguments, request, rules.length == 1 && !needsDecisions);
+            if (claim != null) {
+                claims = claims == null ? new Claim[rules.length] : claims;
+                addOnce(claims, i, claim);
             }
         }
-        return charges == null ? null : new Admission(charges, arguments, request, reporting, line);
+        if (claims == null || (rules.length > 1 && !needsDecisions && tookDirectly(claims))) {
+            return null;
+        }
+        return new Admission(rules, claims, arguments, request, reporting, line);
+    }
+
+    private boolean tookDirectly(@Nullable Claim[] claims) {
+        boolean taken = line.tryTake(claims);
+        for (int i = 0; taken && i < rules.length; i++) {
+            if (claims[i] != null) {
+                rules[i].limit().counts().countAllowed(0);
+            }
+        }
+        return taken;
     }
 
     /** Two rules that come to the same limit and key charge it once, at the larger cost. */
-    private static void addOnce(List<Charge> charges, Charge charge) {
-        for (int i = 0; i < charges.size(); i++) {
-            if (charges.get(i).claim.allowance().equals(charge.claim.allowance())) {
-                if (charge.claim.permits() > charges.get(i).claim.permits()) {
-                    charges.set(i, charge);
+    private static void addOnce(@Nullable Claim[] claims, int index, Claim claim) {
+        for (int i = 0; i < index; i++) {
+            Claim earlier = claims[i];
+            if (earlier != null && earlier.allowance().equals(claim.allowance())) {
+                if (earlier.permits() >= claim.permits()) {
+                    return;
                 }
-                return;
+                claims[i] = null;
             }
         }
-        charges.add(charge);
+        claims[index] = claim;
     }
 }

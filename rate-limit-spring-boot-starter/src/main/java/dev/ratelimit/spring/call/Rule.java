@@ -90,7 +90,7 @@ public final class Rule {
      * @param takeIfThere whether to try the direct path
      */
     @Nullable
-    Charge charge(@Nullable Object[] arguments, @Nullable HttpCall request, boolean takeIfThere) {
+    Claim claim(@Nullable Object[] arguments, @Nullable HttpCall request, boolean takeIfThere) {
         Policy policy = limit.policy();
         if (!policy.enabled() || (condition != null && !condition.holds(arguments, request))) {
             return null;
@@ -98,9 +98,7 @@ public final class Rule {
         String keyText = key == null ? null : key.key(arguments, request);
         long permits = cost == null ? 1 : cost.permits(arguments, request, null);
         Allowance allowance = limit.allowanceUnlessTaken(keyText, takeIfThere ? permits : 0);
-        return allowance == null
-                ? null
-                : new Charge(this, new Claim(allowance, permits, policy.maxWait(maxWait)), policy.dryRun());
+        return allowance == null ? null : new Claim(allowance, permits, policy.maxWait(maxWait));
     }
 
     /** What a call really cost. The work is done by now, so a failure must not cost the caller its result. */

@@ -4,6 +4,7 @@ import dev.ratelimit.spring.limit.Keys;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.core.NestedExceptionUtils;
 import org.springframework.expression.BeanResolver;
@@ -52,13 +53,12 @@ public final class CallExpression {
     CallExpression(
             String description,
             SpelExpression interpreted,
-            SpelExpression compiling,
+            Supplier<SpelExpression> compiling,
             EvaluationContext shared,
             Map<String, Integer> variables,
             Set<String> usedOfCaller) {
         this.description = description;
         this.interpreted = interpreted;
-        this.expression = compiling;
         this.shared = shared;
         this.variableNames = variables.keySet().stream().map(String::intern).toArray(String[]::new);
         this.variableIndexes =
@@ -69,6 +69,7 @@ public final class CallExpression {
                 root instanceof VariableReference && variables.size() == 1 ? variableIndexes[0] : NOT_AN_ARGUMENT;
         this.literal =
                 root instanceof Literal constant ? constant.getLiteralValue().getValue() : null;
+        this.expression = argumentIndex >= 0 || literal != null ? interpreted : compiling.get();
     }
 
     /** Which of {@code clientIp}, {@code principalName}, {@code header} and {@code param} it reads. */

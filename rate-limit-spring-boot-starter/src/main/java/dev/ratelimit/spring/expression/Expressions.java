@@ -65,7 +65,7 @@ public final class Expressions {
             return new CallExpression(
                     where + ": " + subject,
                     interpreted,
-                    compiling.parseRaw(text),
+                    () -> compiling.parseRaw(text),
                     shared,
                     check.usedVariables,
                     check.usedOfCaller);

@@ -60,7 +60,8 @@ public final class Counts {
         return waitedNanos.sum();
     }
 
-    void countAllowed(long waitNanos) {
+    /** Counts a call that passed after that wait. */
+    public void countAllowed(long waitNanos) {
         allowed.increment();
         if (waitNanos > 0) {
             waits.increment();
