@@ -20,6 +20,7 @@ class EngineExamplesTest {
         Duration waited = limiter.acquire(); // waits as long as it takes
         Decision now = limiter.tryAcquire(); // never sleeps
         Decision soon = limiter.tryAcquire(5, Duration.ofMillis(200)); // sleeps if that is enough
+        CompletableFuture<Duration> granted = limiter.acquireAsync(5); // acquire, without blocking
         CompletableFuture<Decision> later = limiter.tryAcquireAsync(5, Duration.ofSeconds(1));
 
         assertThat(waited).isZero();
