@@ -5,17 +5,17 @@ import static dev.ratelimit.Saturating.NEVER;
 import java.util.concurrent.Future;
 import org.jspecify.annotations.Nullable;
 
-/** Runs a step under the {@link Line}'s lock, no later than it is asked to. That lock guards it. */
+/** Runs a step under the lock of the {@link Queues}, no later than it is asked to. That lock guards it. */
 final class Alarm {
-    /** In the line's time. */
+    /** On the clock of the queues. */
     long atNanos = NEVER;
 
-    private final Line line;
+    private final Queues queues;
     private final Runnable step;
     private @Nullable Future<?> pending;
 
-    Alarm(Line line, Runnable step) {
-        this.line = line;
+    Alarm(Queues queues, Runnable step) {
+        this.queues = queues;
         this.step = step;
     }
 
@@ -26,7 +26,7 @@ final class Alarm {
         }
         cancel();
         if (nanos != NEVER) {
-            Runnable ring = () -> line.locked(() -> {
+            Runnable ring = () -> queues.locked(() -> {
                 if (atNanos == nanos) {
                     atNanos = NEVER;
                     pending = null;
@@ -36,8 +36,9 @@ final class Alarm {
             // Never zero, which a manual clock would run at once, under the lock.
             long delayNanos = Math.max(1, nanos - nowNanos);
             atNanos = nanos;
-            pending =
-                    isOnRealTime() ? SystemTimeSource.onTimer(delayNanos, ring) : line.time.schedule(delayNanos, ring);
+            pending = isOnRealTime()
+                    ? SystemTimeSource.onTimer(delayNanos, ring)
+                    : queues.time.schedule(delayNanos, ring);
         }
     }
 
@@ -55,6 +56,6 @@ final class Alarm {
     }
 
     private boolean isOnRealTime() {
-        return line.time == SystemTimeSource.INSTANCE;
+        return queues.time == SystemTimeSource.INSTANCE;
     }
 }

@@ -4,7 +4,7 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * Permits that a queue has got from the store, for a start at a time of the {@link Line}. They are for the first waiter
+ * Permits that a queue has got from the store, for a start at a time on the clock of the {@link Queues}. They are for the first waiter
  * that they fit, who need not be the one that they were asked for.
  */
 record Booking(List<Claim> claims, List<Decision> grants, long startNanos) {

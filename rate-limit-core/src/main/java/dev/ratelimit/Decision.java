@@ -133,10 +133,21 @@ public final class Decision {
         return allowed() ? 0 : reason == Reason.EXHAUSTED ? nanosUntil(startTicks) : Saturating.NEVER;
     }
 
-    /** This grant, for a call that has waited that long in all. */
-    Decision afterWaiting(long waitedNanos) {
+    /** Whether it is allowed, or would be after waiting no longer than that. */
+    boolean passesWithin(long nanos) {
+        return allowed() || (nanos > 0 && retryNanos() <= Math.min(nanos, Saturating.NEVER - 1));
+    }
+
+    /** This grant, for a call that has waited that long in all. Nothing remains for a newcomer while others wait. */
+    Decision afterWaiting(long waitedNanos, boolean othersWait) {
         return of(
-                reason, limit(), permits, remaining(), waitedNanos, resetAfter().toNanos(), this);
+                reason,
+                limit(),
+                permits,
+                othersWait ? 0 : remaining(),
+                waitedNanos,
+                resetAfter().toNanos(),
+                this);
     }
 
     /** What a step that took nothing would say that much later, to a call that may wait {@code maxWaitNanos}. */

@@ -23,8 +23,8 @@ final class FailoverStore implements RateLimitStore {
     }
 
     @Override
-    public CompletableFuture<List<Decision>> peek(List<Claim> claims) {
-        return orStandIn(shared.peek(claims), claims, 0, false);
+    public CompletableFuture<List<Decision>> peek(List<Claim> claims, long maxWaitNanos) {
+        return orStandIn(shared.peek(claims, maxWaitNanos), claims, maxWaitNanos, false);
     }
 
     @Override

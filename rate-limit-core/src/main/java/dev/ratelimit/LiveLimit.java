@@ -5,7 +5,7 @@ import java.time.Duration;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /**
  * A limit in use, with an {@link Allowance} for each key. It alone says which {@link RateLimit} is in force: stores and
@@ -27,11 +27,18 @@ public final class LiveLimit {
     /** How many waiters want permits of it, whichever limit holds them. */
     volatile int waiterCount;
 
+    /** Counts pauses, resets and changes of limit. */
+    final AtomicInteger changes = new AtomicInteger();
+
+    /** Refusals have workers of their own, so that they do not wait behind slow bodies. */
+    final Workers refusalWorkers;
+
+    final Workers workers;
+
     volatile boolean waived;
     volatile OnFailure onStoreFailure = OnFailure.LOCAL;
 
     private final String id;
-    private final Workers workers;
     private final Allowance keyless = new Allowance(this, NO_KEY, null);
     private volatile InForce inForce;
 
@@ -51,6 +58,7 @@ public final class LiveLimit {
         this.store = store;
         this.line = line;
         this.workers = line.newWorkers();
+        this.refusalWorkers = line.newWorkers();
         this.memory = new MemoryUsage(limit, line.time);
         this.inForce = new InForce(limit, Map.of(), memory.originNanos);
     }
@@ -150,11 +158,7 @@ public final class LiveLimit {
 
     /** A store's future as users' code may have it: done already, or completed on one of this limit's workers. */
     public <T> CompletableFuture<T> onWorker(CompletableFuture<T> step) {
-        return step.isDone() ? step : step.whenCompleteAsync((value, failure) -> {}, workersForCaller());
-    }
-
-    Executor workersForCaller() {
-        return workers.forCaller();
+        return step.isDone() ? step : step.whenCompleteAsync((value, failure) -> {}, workers.forCaller());
     }
 
     @SuppressWarnings("NonAtomicVolatileUpdate") // Under the line's lock.

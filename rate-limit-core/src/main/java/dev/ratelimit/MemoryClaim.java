@@ -120,7 +120,9 @@ final class MemoryClaim {
         boolean allowed =
                 startTicks == nowTicks || (maxWaitNanos > 0 && waitNanos() <= Math.min(maxWaitNanos, NEVER - 1));
         Reason reason = !fits() ? Reason.TOO_LARGE : allowed ? Reason.ALLOWED : Reason.EXHAUSTED;
-        return decision(reason, spareNowTicks(), Math.max(startTicks, state.restedTicks(word)), null);
+        long restedTicks =
+                aheadTicks() == 0 ? state.restedTicks(word) : state.restedTicksBehind(word, fromTicks, aheadTicks());
+        return decision(reason, spareNowTicks(), Math.max(startTicks, restedTicks), null);
     }
 
     private Decision decision(Reason reason, long spareTicks, long restedTicks, @Nullable Object receipt) {

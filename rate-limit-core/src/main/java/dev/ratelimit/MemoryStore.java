@@ -20,8 +20,8 @@ final class MemoryStore implements RateLimitStore {
     }
 
     @Override
-    public CompletableFuture<List<Decision>> peek(List<Claim> claims) {
-        return completedFuture(decide(claims, 0, false));
+    public CompletableFuture<List<Decision>> peek(List<Claim> claims, long maxWaitNanos) {
+        return completedFuture(decide(claims, maxWaitNanos, false));
     }
 
     @Override

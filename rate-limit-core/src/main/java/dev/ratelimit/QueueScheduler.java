@@ -5,18 +5,22 @@ import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 
 import java.util.ArrayList;
+import java.util.Collection;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import java.util.function.Predicate;
 
 /**
- * Gets the permits for one allowance's waiters as their turns come, and wakes them. The {@link Line}'s lock guards it.
+ * Gets the permits for one allowance's waiters as their turns come, and wakes them. The lock of the {@link Queues} guards it.
  *
  * <p>As a rule it asks when the first is due, and takes only what is there. It books ahead in two cases. A limit that
- * cannot save up permits would lose some to each late timer, so it is booked a margin ahead. And a waiter whose turn
- * other instances keep taking books this one allowance for as far ahead as it takes, and gets its others when that is due.
+ * cannot save up permits would lose some to each late timer, so it is booked a margin ahead. And when other instances keep
+ * taking the first's turn, those who are waiting book this one allowance for as far ahead as it takes, and get their
+ * others when that is due.
  */
 final class QueueScheduler {
     /** How late a timer or a thread may ordinarily be. */
@@ -30,6 +34,9 @@ final class QueueScheduler {
     /** With many queues each asks less often, so that all together ask at most once in this time. */
     private static final long POLL_SPACING_NANOS = TimeUnit.MILLISECONDS.toNanos(1);
 
+    /** Booking far ahead costs refunds, so a waiter does so only after it has been first for this long. */
+    private static final long STARVING_NANOS = TimeUnit.MILLISECONDS.toNanos(500);
+
     /** Bounds what a stall or a change has to give back. */
     private static final int MAX_BOOKED = 256;
 
@@ -38,12 +45,15 @@ final class QueueScheduler {
     /** As the latest call had it, since a key's own limit applies when first seen. */
     Allowance allowance;
 
-    private final Line line;
+    private final Queues queues;
     private final List<Waiter> booked = new ArrayList<>();
     private long marginNanos = MIN_MARGIN_NANOS;
     private long askAtNanos;
     private boolean asking;
     private int batchSize = 1;
+
+    /** Waiters up to this place in the order have been overtaken by other instances. */
+    private long overtakenUpTo;
 
     /** Tells an answer that was asked for before a recall. */
     private int recalls;
@@ -53,10 +63,10 @@ final class QueueScheduler {
     private record Question(
             Waiter waiter, List<Claim> claims, CompletableFuture<List<Decision>> answer, boolean takes) {}
 
-    QueueScheduler(Line line, Allowance allowance) {
-        this.line = line;
+    QueueScheduler(Queues queues, Allowance allowance) {
+        this.queues = queues;
         this.allowance = allowance;
-        this.alarm = new Alarm(line, () -> line.advanceSoon(this));
+        this.alarm = new Alarm(queues, () -> queues.advanceSoon(this));
     }
 
     /** Asks a store on behalf of waiters, who must get an answer whatever happens. */
@@ -75,11 +85,12 @@ final class QueueScheduler {
 
     void add(Waiter waiter) {
         waiter.queue = this;
+        waiter.setAside = false;
         waiting.add(waiter);
         if (waiting.first() == waiter) {
             askAtNanos = 0;
         }
-        line.advanceSoon(this);
+        queues.advanceSoon(this);
     }
 
     /** If it had a booking, those behind it each move up one. */
@@ -89,60 +100,61 @@ final class QueueScheduler {
         waiter.queue = null;
         handOut(freed);
         // It counted as ahead of later calls on each of its allowances.
-        waiter.claims.forEach(claim -> line.askAgain(claim.allowance()));
+        waiter.claims.forEach(claim -> queues.askAgain(claim.allowance()));
     }
 
     /** Ends the wait with a grant, if that is due. */
     boolean tryStart(Waiter waiter) {
         Booking booking = waiter.booking;
-        if (booking == null || !waiter.isDue(line.nowNanos())) {
+        if (booking == null || !waiter.isDue(queues.nowNanos())) {
             return false;
         }
         booked.remove(waiter);
         waiter.queue = null;
         waiter.booking = null;
-        long waitedNanos = booking.startNanos() - waiter.arrivedNanos;
-        waiter.end(
-                booking.claims(),
-                booking.grants().stream()
-                        .map(grant -> grant.afterWaiting(Math.max(0, waitedNanos)))
-                        .toList());
+        long waitedNanos = Math.max(0, booking.startNanos() - waiter.arrivedNanos);
+        List<Decision> grants = new ArrayList<>();
+        for (Claim claim : booking.claims()) {
+            boolean othersWait = !waiting.isEmpty() && claim.allowance().equals(allowance);
+            grants.add(booking.grants().get(grants.size()).afterWaiting(waitedNanos, othersWait));
+        }
+        waiter.end(booking.claims(), grants);
         waiter.claims.stream()
                 .map(Claim::allowance)
                 .filter(other -> !other.equals(allowance))
-                .forEach(line::askAgain);
-        line.advanceSoon(this);
+                .forEach(queues::askAgain);
+        queues.advanceSoon(this);
         return true;
     }
 
     /** Asks for a waiter that need not be first, because its time is up or more have come before it than it knew. */
     void review(Waiter waiter) {
-        List<Claim> claims = line.behind(waiter.enforcedClaims(), waiter.order, null);
+        List<Claim> claims = queues.behind(waiter.enforcedClaims(), waiter.order, null);
         CompletableFuture<List<Decision>> answer = ask(claims, asked -> Stacks.reserve(asked, 0));
         int recallsBefore = recalls;
-        line.whenAnswered(answer, () -> {
-            Booking booking = Booking.of(claims, answer.join(), line.nowNanos());
+        queues.whenAnswered(answer, () -> {
+            Booking booking = Booking.of(claims, answer.join(), queues.nowNanos());
             if (waiter.queue != this || waiter.booking != null || recalls != recallsBefore) {
                 booking.giveBack();
             } else if (Stacks.allAllowed(booking.grants())) {
                 book(waiter, booking, 0);
                 askAgain();
             } else {
-                line.judge(waiter, claims, booking.grants());
+                queues.judge(waiter, claims, booking.grants());
             }
         });
     }
 
     void askAgain() {
         askAtNanos = 0;
-        line.advanceSoon(this);
+        queues.advanceSoon(this);
     }
 
     void follow(Allowance latest) {
         if (!latest.followsSameLimitAs(allowance)) {
             allowance = latest;
             recall();
-            line.advanceSoon(this);
+            queues.advanceSoon(this);
         }
     }
 
@@ -156,6 +168,7 @@ final class QueueScheduler {
     /** Starts afresh after a change. */
     void recall() {
         giveBackBookings();
+        overtakenUpTo = 0;
         if (!waiting.isEmpty()) {
             waiting.first().forgetTurns();
         }
@@ -185,31 +198,33 @@ final class QueueScheduler {
 
     /** Zero while the next step is up to another thread or a store. */
     long nanosUntilNextStep() {
-        boolean othersTurn =
-                asking || alarm.atNanos == NEVER || booked.stream().anyMatch(waiter -> waiter.woken && waiter.blocks);
-        return othersTurn ? 0 : Math.max(0, alarm.atNanos - line.nowNanos());
+        boolean othersTurn = asking
+                || alarm.atNanos == NEVER
+                || booked.stream().anyMatch(waiter -> waiter.woken && waiter.thread != null);
+        return othersTurn ? 0 : Math.max(0, alarm.atNanos - queues.nowNanos());
     }
 
     /** Does all that is due, and sets the alarm for the rest. */
     void advance() {
-        dropStaleBookings(line.nowNanos());
+        dropStaleBookings(queues.nowNanos());
         long nowNanos;
         do {
-            nowNanos = line.nowNanos();
+            nowNanos = queues.nowNanos();
         } while (askIfDue(nowNanos) || reviewIfExpired(nowNanos));
 
         long nextNanos = Math.min(askAtNanos > nowNanos ? askAtNanos : NEVER, waiting.nextDeadlineNanos());
         for (Waiter waiter : booked) {
             if (waiter.isDue(nowNanos)) {
-                line.wake(waiter);
-                nextNanos =
-                        booked.size() < MAX_BOOKED ? nextNanos : Math.min(nextNanos, waiter.tooLateNanos(marginNanos));
+                queues.wake(waiter);
+                // Its thread checks for itself when it comes. Should it not come, look again once that matters.
+                long mattersNanos = booked.size() < MAX_BOOKED ? waiter.latestStartNanos() : 0;
+                nextNanos = Math.min(nextNanos, Math.max(mattersNanos, waiter.tooLateNanos(marginNanos)));
             } else if (startOf(waiter) > nowNanos) {
                 nextNanos = Math.min(nextNanos, startOf(waiter));
             }
         }
-        if (waiting.isEmpty() && booked.isEmpty() && !asking) {
-            line.remove(this);
+        if (!waiting.hasDeadlines() && booked.isEmpty() && !asking) {
+            queues.remove(this);
             alarm.cancel();
         } else {
             alarm.ringBy(nextNanos, nowNanos);
@@ -230,7 +245,12 @@ final class QueueScheduler {
             // come.
             List<Waiter> absent = booked.stream().filter(waiter -> waiter.woken).toList();
             recall();
-            absent.forEach(this::remove);
+            for (Waiter waiter : absent) {
+                remove(waiter);
+                waiter.queue = this;
+                waiter.setAside = true;
+                waiting.keepOnlyDeadline(waiter);
+            }
         }
     }
 
@@ -238,26 +258,32 @@ final class QueueScheduler {
         if (waiting.nextDeadlineNanos() > nowNanos) {
             return false;
         }
-        review(waiting.postponeNextDeadline(Saturating.add(nowNanos, marginNanos)));
+        Waiter waiter = waiting.postponeNextDeadline(Saturating.add(nowNanos, marginNanos));
+        if (waiter.setAside) {
+            // No thread has been free for it in all its time.
+            queues.refuse(waiter, Decision.Reason.EXHAUSTED);
+        } else {
+            review(waiter);
+        }
         return true;
     }
 
     private boolean askIfDue(long nowNanos) {
+        if (asking || askForTheRest(nowNanos)) {
+            return !asking;
+        }
+        if (nowNanos < askAtNanos) {
+            return false;
+        }
         Waiter last = booked.isEmpty() ? null : booked.get(booked.size() - 1);
-        boolean lacksSome =
-                last != null && !requireNonNull(last.booking).missingFor(last).isEmpty();
-        if (asking) {
-            return false;
-        } else if (last != null && lacksSome && startOf(last) <= nowNanos) {
-            askForTheRest(last, requireNonNull(last.booking));
-        } else if (nowNanos < askAtNanos) {
-            return false;
-        } else if (last != null && (lacksSome || startOf(last) - nowNanos > marginNanos)) {
+        boolean canBook = !waiting.isEmpty() && booked.size() < MAX_BOOKED;
+        boolean goesOnBooking = canBook && waiting.first().order <= overtakenUpTo;
+        if (last != null && !goesOnBooking && (!last.lacks().isEmpty() || startOf(last) - nowNanos > marginNanos)) {
             watch(last, nowNanos);
-        } else if (waiting.isEmpty() || booked.size() >= MAX_BOOKED) {
-            return false;
-        } else {
+        } else if (canBook) {
             askForTheFirst(nowNanos);
+        } else {
+            return false;
         }
         return true;
     }
@@ -269,7 +295,6 @@ final class QueueScheduler {
             Question question = questionFor(waiter, nowNanos);
             questions.add(question);
             if (question.answer.isDone()
-                    || waiter.overtaken
                     || !question.takes
                     || questions.size() >= Math.min(batchSize, MAX_BOOKED - booked.size())) {
                 break;
@@ -277,20 +302,18 @@ final class QueueScheduler {
         }
         askAtNanos = NEVER;
         int recallsBefore = recalls;
-        await(
-                CompletableFuture.allOf(questions.stream().map(Question::answer).toArray(CompletableFuture<?>[]::new)),
-                () -> takeAnswers(questions, recalls == recallsBefore));
+        await(allOf(questions), () -> takeAnswers(questions, recalls == recallsBefore));
     }
 
     private Question questionFor(Waiter waiter, long nowNanos) {
-        List<Claim> all = line.behind(waiter.enforcedClaims(), waiter.order, this);
-        if (line.hasEarlierElsewhere(waiter)) {
+        List<Claim> all = queues.behind(waiter.enforcedClaims(), waiter.order, this);
+        if (queues.hasEarlierElsewhere(waiter)) {
             // That one goes first, and then has this queue ask again. Meanwhile this may belong in another queue.
             return new Question(waiter, all, ask(all, Stacks::peek), false);
         }
         boolean isFirstOnAll = all.stream().allMatch(claim -> claim.permitsAhead() == 0);
         int own = Stacks.indexOf(allowance, all);
-        boolean booksOwnAhead = waiter.overtaken && isFirstOnAll && own >= 0 && waiter == waiting.first();
+        boolean booksOwnAhead = waiter.order <= overtakenUpTo && isFirstOnAll && own >= 0;
         List<Claim> claims = booksOwnAhead ? List.of(all.get(own)) : all;
         long aheadNanos = booksOwnAhead ? NEVER : Math.max(lookAheadNanos(all), waiter.mayKeepIdleNanos());
         long maxWaitNanos = isFirstOnAll ? Math.max(0, Math.min(aheadNanos, waiter.latestStartNanos() - nowNanos)) : 0;
@@ -298,7 +321,7 @@ final class QueueScheduler {
     }
 
     private void takeAnswers(List<Question> questions, boolean current) {
-        long nowNanos = line.nowNanos();
+        long nowNanos = queues.nowNanos();
         List<Booking> bookings = new ArrayList<>();
         boolean heldUp = false;
         long nextAskNanos = nowNanos;
@@ -312,7 +335,7 @@ final class QueueScheduler {
                 nextAskNanos = heldUp ? nextAskNanos : NEVER;
                 heldUp = true;
             } else if (current && !heldUp && waiter.queue == this) {
-                line.judge(waiter, question.claims, answers);
+                queues.judge(waiter, question.claims, answers);
                 heldUp = waiter.queue == this;
                 nextAskNanos = heldUp ? nextAskNanos(question, nowNanos) : nowNanos;
             }
@@ -341,45 +364,71 @@ final class QueueScheduler {
         if (!allowance.owner.isShared()) {
             return dueNanos;
         }
-        if (!waiter.overtaken && slipNanos > marginNanos && waiter.firstForNanos(nowNanos) >= POLL_NANOS) {
-            waiter.overtaken = true;
+        if (waiter.order <= overtakenUpTo) {
+            // It cannot book ahead, as during a pause.
+            overtakenUpTo = 0;
+            waiter.forgetTurns();
+            return nowNanos;
+        }
+        if (slipNanos > marginNanos && waiter.firstForNanos(nowNanos) >= STARVING_NANOS) {
+            overtakenUpTo = waiting.orderAt(MAX_BOOKED);
             return nowNanos;
         }
         return Math.min(dueNanos, nextPollNanos(nowNanos));
     }
 
-    private void askForTheRest(Waiter waiter, Booking partial) {
-        List<Claim> rest = line.behind(partial.missingFor(waiter), waiter.order, this);
-        CompletableFuture<List<Decision>> answer = ask(rest, asked -> Stacks.reserve(asked, 0));
-        await(answer, () -> {
-            askAtNanos = 0;
-            Booking more = Booking.of(rest, answer.join(), 0);
-            if (!partial.equals(waiter.booking)) {
-                more.giveBack();
-            } else if (Stacks.allAllowed(more.grants())) {
-                waiter.booking = partial.with(more);
-            } else {
-                line.judge(waiter, rest, more.grants());
+    /** Completes the bookings that are due and only for this allowance. False if there are none. */
+    private boolean askForTheRest(long nowNanos) {
+        Map<Question, Booking> partials = new LinkedHashMap<>();
+        for (Waiter waiter : booked) {
+            if (startOf(waiter) <= nowNanos && !waiter.lacks().isEmpty()) {
+                List<Claim> rest = queues.behind(waiter.lacks(), waiter.order, this);
+                partials.put(
+                        new Question(waiter, rest, ask(rest, asked -> Stacks.reserve(asked, 0)), true),
+                        requireNonNull(waiter.booking));
             }
-        });
+        }
+        if (partials.isEmpty()) {
+            return false;
+        }
+        await(
+                allOf(partials.keySet()),
+                () -> partials.forEach((question, partial) -> {
+                    Waiter waiter = question.waiter;
+                    Booking rest = Booking.of(question.claims, question.answer.join(), 0);
+                    if (!partial.equals(waiter.booking)) {
+                        rest.giveBack();
+                    } else if (Stacks.allAllowed(rest.grants())) {
+                        waiter.booking = partial.with(rest);
+                    } else {
+                        queues.judge(waiter, question.claims, rest.grants());
+                    }
+                }));
+        return true;
     }
 
-    /** Nobody can go before a booking that is far ahead. But another instance's reset would have made it void. */
-    private void watch(Waiter waiter, long nowNanos) {
-        Booking booking = requireNonNull(waiter.booking);
+    /** Nobody can go before a booking that is far ahead. But another instance's pause or reset makes it void. */
+    private void watch(Waiter last, long nowNanos) {
+        Booking booking = requireNonNull(last.booking);
         askAtNanos = booking.startNanos();
         if (allowance.owner.isShared()) {
             askAtNanos = Math.min(askAtNanos, nextPollNanos(nowNanos));
-            CompletableFuture<List<Decision>> answer =
-                    ask(List.of(new Claim(allowance, waiter.holder.permits(), 0, 0)), Stacks::peek);
+            CompletableFuture<List<Decision>> answer = ask(
+                    List.of(new Claim(allowance, last.holder.permits(), 0, 0)),
+                    asked -> allowance.owner.store.peek(asked, NEVER));
             await(answer, () -> {
-                long leftNanos = booking.startNanos() - line.nowNanos();
-                if (booking.equals(waiter.booking)
-                        && answer.join().get(0).retryNanos() < leftNanos - MAX_MARGIN_NANOS) {
+                Decision next = answer.join().get(0);
+                long leftNanos = booking.startNanos() - queues.nowNanos();
+                if (booking.equals(last.booking)
+                        && (!next.allowed() || next.waitNanos() < leftNanos - MAX_MARGIN_NANOS)) {
                     recall();
                 }
             });
         }
+    }
+
+    private static CompletableFuture<Void> allOf(Collection<Question> questions) {
+        return CompletableFuture.allOf(questions.stream().map(Question::answer).toArray(CompletableFuture<?>[]::new));
     }
 
     private void await(CompletableFuture<?> answer, Runnable step) {
@@ -388,30 +437,27 @@ final class QueueScheduler {
             return;
         }
         asking = true;
-        long askedAtNanos = line.nowNanos();
-        line.whenAnswered(answer, () -> {
+        long askedAtNanos = queues.nowNanos();
+        queues.whenAnswered(answer, () -> {
             asking = false;
-            marginNanos = Math.min(MAX_MARGIN_NANOS, MIN_MARGIN_NANOS + 2 * (line.nowNanos() - askedAtNanos));
+            marginNanos = Math.min(MAX_MARGIN_NANOS, MIN_MARGIN_NANOS + 2 * (queues.nowNanos() - askedAtNanos));
             step.run();
-            line.advanceSoon(this);
+            queues.advanceSoon(this);
         });
     }
 
     /** Gives bookings to the waiters in order. Where one does not fit, those that are due later book again. */
     private void handOut(List<Booking> bookings) {
-        long nowNanos = line.nowNanos();
+        long nowNanos = queues.nowNanos();
         List<Booking> unused = new ArrayList<>();
-        boolean lastLacksSome = false;
         for (Booking booking : bookings) {
-            boolean wanted =
-                    !lastLacksSome && !waiting.isEmpty() && (unused.isEmpty() || booking.startNanos() <= nowNanos);
+            boolean wanted = !waiting.isEmpty() && (unused.isEmpty() || booking.startNanos() <= nowNanos);
             // Only a round trip can have made a booking later than was asked for.
             if (wanted
                     && booking.fits(waiting.first(), nowNanos, marginNanos - MIN_MARGIN_NANOS)
-                    && !line.hasEarlierElsewhere(waiting.first())) {
+                    && !queues.hasEarlierElsewhere(waiting.first())) {
                 Waiter first = waiting.first();
                 book(first, booking, booked.size());
-                lastLacksSome = !booking.missingFor(first).isEmpty();
             } else {
                 unused.add(booking);
             }
@@ -456,7 +502,7 @@ final class QueueScheduler {
     }
 
     private long nextPollNanos(long nowNanos) {
-        return nowNanos + Math.max(POLL_NANOS, line.queueCount() * POLL_SPACING_NANOS);
+        return nowNanos + Math.max(POLL_NANOS, queues.queueCount() * POLL_SPACING_NANOS);
     }
 
     private static long startOf(Waiter waiter) {

@@ -38,8 +38,8 @@ public interface RateLimitStore {
      */
     CompletableFuture<List<Decision>> reserve(List<Claim> claims, long maxWaitNanos);
 
-    /** Whether each claim would pass now. Takes nothing. */
-    CompletableFuture<List<Decision>> peek(List<Claim> claims);
+    /** Whether each claim would pass within {@code maxWaitNanos}. Takes nothing. */
+    CompletableFuture<List<Decision>> peek(List<Claim> claims, long maxWaitNanos);
 
     /** Changes an allowance, or all those of its limit. */
     CompletableFuture<Void> apply(Allowance allowance, Change change);

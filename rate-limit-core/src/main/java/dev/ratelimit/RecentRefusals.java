@@ -42,8 +42,8 @@ final class RecentRefusals implements RateLimitStore {
     }
 
     @Override
-    public CompletableFuture<List<Decision>> peek(List<Claim> claims) {
-        return decide(claims, 0, false);
+    public CompletableFuture<List<Decision>> peek(List<Claim> claims, long maxWaitNanos) {
+        return decide(claims, maxWaitNanos, false);
     }
 
     @Override
@@ -79,15 +79,16 @@ final class RecentRefusals implements RateLimitStore {
                 return completedFuture(aged(entry.answers, ageNanos, maxWaitNanos));
             }
         }
-        return (taking ? shared.reserve(claims, maxWaitNanos) : shared.peek(claims)).thenApply(answers -> {
-            Decision longest = answers.get(Stacks.longestWait(answers));
-            if (longest.reason() == Decision.Reason.EXHAUSTED) {
-                entries.set(slot, new Entry(claims, answers, longest.retryNanos(), nowNanos, version));
-            } else if (taking && longest.allowed()) {
-                claims.forEach(claim -> versions.incrementAndGet(slotOf(claim.allowance())));
-            }
-            return answers;
-        });
+        return (taking ? shared.reserve(claims, maxWaitNanos) : shared.peek(claims, maxWaitNanos))
+                .thenApply(answers -> {
+                    Decision longest = answers.get(Stacks.longestWait(answers));
+                    if (longest.reason() == Decision.Reason.EXHAUSTED) {
+                        entries.set(slot, new Entry(claims, answers, longest.retryNanos(), nowNanos, version));
+                    } else if (taking && longest.allowed()) {
+                        claims.forEach(claim -> versions.incrementAndGet(slotOf(claim.allowance())));
+                    }
+                    return answers;
+                });
     }
 
     private static boolean asksTheSame(Entry entry, List<Claim> claims) {

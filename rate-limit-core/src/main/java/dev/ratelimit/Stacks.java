@@ -46,11 +46,12 @@ final class Stacks {
 
     static CompletableFuture<List<Decision>> peek(List<Claim> claims) {
         if (areInOnePart(claims)) {
-            return storeOf(claims).peek(claims);
+            return storeOf(claims).peek(claims, 0);
         }
         CompletableFuture<List<Decision>> all = completedFuture(Arrays.asList(new Decision[claims.size()]));
         for (List<Claim> part : partsOf(claims)) {
-            all = all.thenCombine(storeOf(part).peek(part), (known, answers) -> merged(claims, known, part, answers));
+            all = all.thenCombine(
+                    storeOf(part).peek(part, 0), (known, answers) -> merged(claims, known, part, answers));
         }
         return all;
     }

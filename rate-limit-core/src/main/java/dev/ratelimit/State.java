@@ -52,7 +52,12 @@ abstract sealed class State permits Bucket, WarmUp, Window {
     /** When this state answers as a new one would. */
     abstract long restedTicks(long word);
 
-    /** When it would do so under a limit that it has lately had, too. Only then may it be dropped. */
+    /** The same, once calls that cost {@code aheadTicks} have gone. A warm-up may take longer still. */
+    long restedTicksBehind(long word, long fromTicks, long aheadTicks) {
+        return Saturating.add(Math.max(fromTicks, restedTicks(word)), aheadTicks);
+    }
+
+    /** When it would answer so under a limit that it has lately had, too. Only then may it be dropped. */
     long forgettableTicks(long word) {
         return restedTicks(word);
     }

@@ -8,6 +8,7 @@ import java.util.Iterator;
 import java.util.List;
 import java.util.NavigableSet;
 import java.util.TreeSet;
+import java.util.concurrent.TimeUnit;
 
 /** The waiters that one allowance holds and that have no booking yet, in order of arrival. */
 final class WaitQueue implements Iterable<Waiter> {
@@ -16,12 +17,15 @@ final class WaitQueue implements Iterable<Waiter> {
     /** Counting fewer only makes a wait look shorter, and the waiter is judged again when its time is up. */
     private static final int MAX_COUNTED_ONE_BY_ONE = 1024;
 
+    private static final long GRACE_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
+
     private final NavigableSet<Waiter> byArrival = new TreeSet<>(BY_ARRIVAL);
     private final NavigableSet<Waiter> byDeadline = new TreeSet<>(
             Comparator.<Waiter>comparingLong(waiter -> waiter.deadlineNanos).thenComparing(BY_ARRIVAL));
     private final PermitsAhead wanted = new PermitsAhead();
 
     void add(Waiter waiter) {
+        byDeadline.remove(waiter);
         waiter.deadlineNanos = waiter.latestStartNanos();
         byArrival.add(waiter);
         byDeadline.add(waiter);
@@ -29,9 +33,29 @@ final class WaitQueue implements Iterable<Waiter> {
     }
 
     void remove(Waiter waiter) {
-        byArrival.remove(waiter);
         byDeadline.remove(waiter);
-        waiter.claims.forEach(wanted::remove);
+        if (byArrival.remove(waiter)) {
+            waiter.claims.forEach(wanted::remove);
+        }
+    }
+
+    /** For one that has left the order until its thread comes. It has a moment's grace, since that may be on its way. */
+    void keepOnlyDeadline(Waiter waiter) {
+        waiter.deadlineNanos = Saturating.add(waiter.latestStartNanos(), waiter.thread == null ? GRACE_NANOS : NEVER);
+        byDeadline.add(waiter);
+    }
+
+    boolean hasDeadlines() {
+        return !byDeadline.isEmpty();
+    }
+
+    /** The place in the order of the last of the first so many. */
+    long orderAt(int count) {
+        return byArrival.stream()
+                .limit(count)
+                .mapToLong(waiter -> waiter.order)
+                .max()
+                .orElse(0);
     }
 
     boolean isEmpty() {
@@ -48,7 +72,7 @@ final class WaitQueue implements Iterable<Waiter> {
     }
 
     long nextDeadlineNanos() {
-        return isEmpty() ? NEVER : byDeadline.first().deadlineNanos;
+        return byDeadline.isEmpty() ? NEVER : byDeadline.first().deadlineNanos;
     }
 
     /** The waiter whose deadline is next. It gets another, in case it turns out that it may stay. */

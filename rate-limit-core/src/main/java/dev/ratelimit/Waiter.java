@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** A call in the {@link Line}, whose lock guards it. Its times are the line's. */
+/** A call in the {@link Queues}, whose lock guards it and whose clock its times are on. */
 final class Waiter {
     private static final int MAX_LATE_STARTS = 10;
 
@@ -16,13 +16,13 @@ final class Waiter {
     final boolean forRequest;
     final long arrivedNanos;
 
-    /** Has the call's own thread, or a worker, look at the line again. */
-    final Consumer<Waiter> wake;
+    /** Has a worker look at the line for it. Null for a blocking call. */
+    final @Nullable Consumer<Waiter> callWorker;
 
     /** The claim that holds it longest. It stands in that allowance's queue. */
     Claim holder;
 
-    /** Null once it has left, and while it is set aside because its thread does not come. */
+    /** Null once it has left. */
     @Nullable
     QueueScheduler queue;
 
@@ -32,15 +32,17 @@ final class Waiter {
     /** When to check whether its time is up. */
     long deadlineNanos;
 
-    /** Whether its caller's own thread is waiting. */
-    boolean blocks;
+    /** The thread that is parked for it, if any. */
+    @Nullable
+    Thread thread;
 
+    /** Whether it has left the order because no thread came when it was due. It gets its place back when one does. */
+    volatile boolean setAside;
+
+    boolean outcomeTaken;
     boolean woken;
     boolean polling;
     volatile @Nullable List<Decision> outcome;
-
-    /** Whether other instances keep taking its turn. */
-    boolean overtaken;
 
     private long firstSinceNanos;
 
@@ -51,12 +53,17 @@ final class Waiter {
     private int missedTurns;
     private int lateStarts;
 
-    Waiter(List<Claim> claims, long order, boolean forRequest, long arrivedNanos, Consumer<Waiter> wake) {
+    Waiter(
+            List<Claim> claims,
+            long order,
+            boolean forRequest,
+            long arrivedNanos,
+            @Nullable Consumer<Waiter> callWorker) {
         this.claims = claims;
         this.order = order;
         this.forRequest = forRequest;
         this.arrivedNanos = arrivedNanos;
-        this.wake = wake;
+        this.callWorker = callWorker;
         this.holder = claims.get(0);
     }
 
@@ -73,9 +80,12 @@ final class Waiter {
     }
 
     boolean isDue(long nowNanos) {
-        return booking != null
-                && booking.startNanos() <= nowNanos
-                && booking.missingFor(this).isEmpty();
+        return booking != null && booking.startNanos() <= nowNanos && lacks().isEmpty();
+    }
+
+    /** The claims that its booking does not cover. */
+    List<Claim> lacks() {
+        return requireNonNull(booking).missingFor(this);
     }
 
     /** From when its booking is stale. Each miss allows more, so that calls still start on an overloaded machine. */
@@ -104,7 +114,6 @@ final class Waiter {
     void forgetTurns() {
         turnNanos = 0;
         missedTurns = 0;
-        overtaken = false;
     }
 
     void moveTo(Claim next, long nowNanos) {
@@ -113,7 +122,6 @@ final class Waiter {
         boolean turnHadCome = turnNanos > 0 && firstForNanos(nowNanos) >= turnNanos - QueueScheduler.MIN_MARGIN_NANOS;
         missedTurns += turnHadCome ? 1 : 0;
         turnNanos = 0;
-        overtaken = false;
     }
 
     /**

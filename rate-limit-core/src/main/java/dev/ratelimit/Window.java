@@ -58,6 +58,11 @@ final class Window extends State {
     }
 
     @Override
+    long restedTicksBehind(long version, long fromTicks, long aheadPermits) {
+        return expiry(startTicksBehind(version, fromTicks, 1, aheadPermits - 1));
+    }
+
+    @Override
     long forgettableTicks(long version) {
         long keptTicks = log.isEmpty() ? 0 : Math.min(keepUntilTicks, Saturating.add(log.latestTime(), keepTicks));
         return Math.max(restedTicks(version), keptTicks);

@@ -19,6 +19,7 @@ import java.time.Duration;
 import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
@@ -197,6 +198,55 @@ class LineTest {
         assertThat(starts)
                 .extracting(start -> start.getNow(0L) / 1_000_000)
                 .isEqualTo(LongStream.rangeClosed(5001, 5500).boxed().toList());
+    }
+
+    @Test
+    void aCallForWhichNoWorkerIsFreeIsRefusedWhenItsTimeIsUp() {
+        var limiter = RateLimiter.create(perSecond(1), new WatchedTime(time) {
+            private boolean workersAreBusy = true;
+
+            @Override
+            public Future<?> schedule(long delayNanos, Runnable task) {
+                boolean isLost = delayNanos == 0 && workersAreBusy;
+                workersAreBusy &= !isLost;
+                return isLost ? new CompletableFuture<>() : time.schedule(delayNanos, task);
+            }
+        });
+        limiter.tryAcquire();
+        var call = limiter.tryAcquireAsync(1, ofSeconds(3));
+        time.advance(ofMillis(3100));
+        assertThat(call.getNow(null).reason()).isEqualTo(Reason.EXHAUSTED);
+        assertThat(limiter.peek().allowed()).isTrue();
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"nothing", "age", "pause", "close"})
+    void aSharedStoresGrantThatLayBehindSlowBodiesIsDecidedAgain(String meanwhile) {
+        List<Runnable> backlog = new ArrayList<>();
+        var busyLine = new Line(time, backlog::add);
+        var store = new FarStore(RateLimitStore.inMemory(), time, ofMillis(1)) {
+            @Override
+            public CompletableFuture<List<Decision>> reserve(List<Claim> claims, long maxWaitNanos) {
+                return backlog.isEmpty()
+                        ? super.reserve(claims, maxWaitNanos)
+                        : MemoryStore.INSTANCE.reserve(claims, maxWaitNanos);
+            }
+        };
+        Allowance allowance = new LiveLimit("", perSecond(1), store, busyLine).allowance(KEY);
+        var call = busyLine.admitAsync(
+                List.of(new Claim(allowance, 1, 0, 0)), false, all -> all.get(0).reason());
+        time.advance(ofMillis(meanwhile.equals("age") ? 5000 : 500));
+        switch (meanwhile) {
+            case "age" -> busyLine.book(new Claim(allowance, 1, 0, 0));
+            case "pause" -> allowance.pause(ofSeconds(1));
+            case "close" -> busyLine.close();
+            default -> {}
+        }
+        backlog.get(0).run();
+        assertThat(call)
+                .isCompletedWithValue(Map.of("nothing", Reason.ALLOWED, "close", Reason.SHUTTING_DOWN)
+                        .getOrDefault(meanwhile, Reason.EXHAUSTED));
+        assertThat(busyLine.isIdle()).isTrue();
     }
 
     @Test

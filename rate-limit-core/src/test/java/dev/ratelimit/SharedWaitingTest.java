@@ -27,8 +27,8 @@ class SharedWaitingTest extends SharedWaitingContract {
         }
 
         @Override
-        public CompletableFuture<List<Decision>> peek(List<Claim> claims) {
-            return MemoryStore.INSTANCE.peek(held(claims));
+        public CompletableFuture<List<Decision>> peek(List<Claim> claims, long maxWaitNanos) {
+            return MemoryStore.INSTANCE.peek(held(claims), maxWaitNanos);
         }
 
         @Override

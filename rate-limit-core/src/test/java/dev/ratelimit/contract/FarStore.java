@@ -36,8 +36,8 @@ public class FarStore implements RateLimitStore {
     }
 
     @Override
-    public CompletableFuture<List<Decision>> peek(List<Claim> claims) {
-        return delayed(near.peek(claims).join());
+    public CompletableFuture<List<Decision>> peek(List<Claim> claims, long maxWaitNanos) {
+        return delayed(near.peek(claims, maxWaitNanos).join());
     }
 
     /** Answers at once, since a test's own thread waits for it. */

@@ -38,7 +38,7 @@ public record OneLimit(LiveLimit live, RateLimitStore store) {
     }
 
     public Decision peek(Object key, RateLimit ownLimit, long permits) {
-        return store.peek(List.of(new Claim(allowance(key, ownLimit), permits, 0, 0)))
+        return store.peek(List.of(new Claim(allowance(key, ownLimit), permits, 0, 0)), 0)
                 .join()
                 .get(0);
     }

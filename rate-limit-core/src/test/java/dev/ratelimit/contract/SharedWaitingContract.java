@@ -103,4 +103,30 @@ public abstract class SharedWaitingContract extends WaitingContract {
         time.advance(ofMillis(210));
         assertThat(startsOf(List.of(large))).hasSize(1);
     }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void smallCallsAreNotStarvedByAnotherInstancesLargeOnesAndStillObeyItsPause(boolean stacked) {
+        Instance ofLarge = new Instance();
+        Instance ofSmall = new Instance();
+        LiveLimit large = ofLarge.limit("tokens", perSecond(100));
+        LiveLimit small = ofSmall.limit("tokens", perSecond(100));
+        List<CompletableFuture<Long>> largeCalls =
+                new ArrayList<>(List.of(ofLarge.call(large, 100, ofSeconds(5), stacked)));
+        List<CompletableFuture<Long>> smallCalls = new ArrayList<>();
+        for (int i = 0; i < 300; i++) {
+            if (largeCalls.get(largeCalls.size() - 1).isDone()) {
+                largeCalls.add(ofLarge.call(large, 100, ofSeconds(5), stacked));
+            }
+            smallCalls.add(ofSmall.call(small, 2, ofSeconds(5), stacked));
+            time.advance(ofMillis(50));
+        }
+        assertThat(smallCalls).noneMatch(call -> call.getNow(0L) == REFUSED);
+        assertThat(startsOf(smallCalls).count()).isGreaterThan(240);
+        assertThat(startsOf(largeCalls).count()).isGreaterThan(5);
+
+        large.pauseAll(ofSeconds(2));
+        time.advance(ofSeconds(5));
+        assertThat(startsOf(smallCalls)).noneMatch(millis -> millis > 15_110 && millis < 17_000);
+    }
 }

@@ -620,11 +620,15 @@ public abstract class StoreContract {
             Duration pause = ofMillis(random.nextBoolean() ? 0 : 700);
             store.pause(KEY, pause);
             int ahead = 1 + random.nextInt(90);
-            Decision forecast = backend.peek(List.of(new Claim(store.live().allowance(KEY), 1, 0, ahead)))
+            Decision forecast = backend.peek(List.of(new Claim(store.live().allowance(KEY), 1, 0, ahead)), 0)
                     .join()
                     .get(0);
             time.advance(pause);
             IntStream.range(0, ahead).forEach(i -> book(1));
+            if (limit.warmup().isZero()) {
+                assertThat(forecast.resetAfter())
+                        .isCloseTo(pause.plus(store.peek(KEY, null, 1).resetAfter()), ofNanos(resolutionNanos()));
+            }
             assertThat(forecast.retryAfter().orElse(Duration.ZERO))
                     .isCloseTo(pause.plus(book(1)), ofNanos(resolutionNanos()));
         }

@@ -52,8 +52,8 @@ final class RedisStore implements SharedStore, AutoCloseable {
     }
 
     @Override
-    public CompletableFuture<List<Decision>> peek(List<Claim> claims) {
-        return servers.submit(Step.peek(linesOf(claims)));
+    public CompletableFuture<List<Decision>> peek(List<Claim> claims, long maxWaitNanos) {
+        return servers.submit(Step.peek(linesOf(claims), maxWaitNanos));
     }
 
     @Override
@@ -79,7 +79,7 @@ final class RedisStore implements SharedStore, AutoCloseable {
         }
         // Carries calls without a key over now, or they would expire when the old limit has them rested. Keys follow at
         // their next call.
-        return submit(Stream.of(Step.peek(List.of(lineOf(allowance, 0, 0)))));
+        return submit(Stream.of(Step.peek(List.of(lineOf(allowance, 0, 0)), 0)));
     }
 
     @Override

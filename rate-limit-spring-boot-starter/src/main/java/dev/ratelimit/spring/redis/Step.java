@@ -65,8 +65,8 @@ final class Step {
         return new Step(Kind.RESERVE, lines, (double) TimeUnit.NANOSECONDS.toMicros(maxWaitNanos), null);
     }
 
-    static Step peek(List<Line> lines) {
-        return new Step(Kind.PEEK, lines, 0, null);
+    static Step peek(List<Line> lines, long maxWaitNanos) {
+        return new Step(Kind.PEEK, lines, (double) TimeUnit.NANOSECONDS.toMicros(maxWaitNanos), null);
     }
 
     static Step settle(Line granted, long actualPermits, Receipt receipt) {

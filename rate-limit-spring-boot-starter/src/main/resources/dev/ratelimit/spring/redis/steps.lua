@@ -8,7 +8,7 @@ local answers, answerCount = { pack('<d', serverMicros) }, 1
 local smooth, windows, inUse, load, update, fits, startAt, spareAt, restedAt, charge, amend, save
 
 -- The current line. Its amount is the longest wait or the pause in microseconds, or the actual permits of a settlement.
-local step, lineCount, pauseIndex, permits, ahead, amount, allPausedUntil, pauseMicros
+local step, lineCount, pauseIndex, ownSpeed, permits, ahead, amount, allPausedUntil, pauseMicros
 
 local function use(ownAlgorithm)
   local functions
@@ -27,7 +27,7 @@ end
 
 -- Reads the next line, makes its key the current one, and brings that to the present.
 local function readLine()
-  local ownAlgorithm, ownIndex, ownPermit, ownSpeed, ownCapacity, limitAgeMicros
+  local ownAlgorithm, ownIndex, ownPermit, ownCapacity, limitAgeMicros
   step, ownAlgorithm, lineCount, ownIndex, pauseIndex, ownPermit, ownSpeed, ownCapacity, limitAgeMicros, permits, ahead,
     amount, position = unpack('<BBHHHddddddd', request, position)
   allPausedUntil = values[pauseIndex] and unpack('<d', values[pauseIndex]) or 0
@@ -70,7 +70,11 @@ local function decide(taking, notBeforeMicros)
     start, dirty = charge(start, cost), true
     rested = restedAt()
   else
-    spare, rested = from > 0 and -1 or spareAt(0) - ahead * permit, max(start, restedAt())
+    spare, rested = from > 0 and -1 or spareAt(0) - ahead * permit, restedAt()
+    if ahead > 0 then
+      rested = algorithm == SLIDING_WINDOW and startAt(from, 1, ahead - 1) + ownSpeed or max(from, rested) + ahead * permit
+    end
+    rested = max(start, rested)
   end
   -- The caller rounds the two quotients.
   answerCount = answerCount + 1

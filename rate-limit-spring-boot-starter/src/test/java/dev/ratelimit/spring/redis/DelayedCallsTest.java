@@ -141,6 +141,15 @@ class DelayedCallsTest {
     }
 
     @Test
+    void manyMoreCallsThanWorkersMayNestOnOnePacedLimit() throws Exception {
+        List<CompletableFuture<Integer>> outer = new ArrayList<>();
+        for (int i = 0; i < 150; i++) {
+            outer.add(calls.inner(() -> calls.inner(() -> 1).join()));
+        }
+        assertThat(outer).extracting(CompletableFuture::join).containsOnly(1);
+    }
+
+    @Test
     void blockedBodiesDelayNoOtherLimitAndTakeBoundedThreads() throws Exception {
         var release = new CompletableFuture<Integer>();
         Set<Thread> used = ConcurrentHashMap.newKeySet();

@@ -24,6 +24,7 @@ class EngineExamplesTest {
         CompletableFuture<Decision> later = limiter.tryAcquireAsync(5, Duration.ofSeconds(1));
 
         assertThat(waited).isZero();
+        assertThat(granted).succeedsWithin(Duration.ofSeconds(30));
         assertThat(now.allowed() && soon.allowed() && later.join().allowed()).isTrue();
     }
 
