@@ -60,13 +60,14 @@ public final class Line {
      */
     public List<Decision> admit(List<Claim> claims, boolean forRequest) throws InterruptedException {
         long order = orderOfArrival(claims);
+        long arrivedNanos = order == 0 ? 0 : queues.nowNanos();
         List<Claim> asked = behindWaiters(claims);
         List<Decision> answers = Stacks.reserve(asked, 0).join();
         if (!mayWait(asked, answers)) {
             return answers;
         }
         Thread caller = Thread.currentThread();
-        Waiter waiter = new Waiter(claims, order, forRequest, queues.nowNanos(), null);
+        Waiter waiter = new Waiter(claims, order, forRequest, arrivedNanos, null);
         waiter.thread = caller;
         queues.enter(waiter, asked, answers);
         try {
@@ -179,7 +180,7 @@ public final class Line {
                 : settled.thenRun(() -> queues.forEachQueueOn(allowance, false, QueueScheduler::askAgain));
     }
 
-    /** Taken before the store is asked, since its answers may come in another order. */
+    /** Taken before the store is asked, since its answers may come in another order. Zero if it cannot wait. */
     private long orderOfArrival(List<Claim> claims) {
         for (int i = 0; i < claims.size(); i++) {
             if (claims.get(i).maxWaitNanos() > 0) {

@@ -196,7 +196,10 @@ final class Queues {
     void judge(Waiter waiter, List<Claim> asked, List<Decision> answers) {
         int longest = Stacks.longestWait(answers);
         Claim holder = asked.get(longest);
-        if (!answers.get(longest).passesWithin(holder.maxWaitNanos() - (nowNanos() - waiter.arrivedNanos))) {
+        // On a real clock, a call that is due just at its deadline must not be refused for the time that asking takes.
+        long slackNanos = time == SystemTimeSource.INSTANCE ? QueueScheduler.MIN_MARGIN_NANOS : 0;
+        long patienceNanos = Saturating.add(holder.maxWaitNanos(), slackNanos) - (nowNanos() - waiter.arrivedNanos);
+        if (!answers.get(longest).passesWithin(patienceNanos)) {
             refuse(waiter, asked, answers);
         } else if (!holder.allowance().equals(waiter.holder.allowance())) {
             takeOutOfQueue(waiter);
